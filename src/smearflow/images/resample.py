@@ -1,0 +1,26 @@
+"""Resizing and cutting out, without aliasing."""
+
+import cv2
+import numpy as np
+
+from smearflow.arrays import Array
+
+
+def resize(image: Array, width: int, height: int) -> Array:
+    shrinking = width * height < image.shape[0] * image.shape[1]
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def rescale(image: Array, factor: float) -> Array:
+    height, width = image.shape[:2]
+    return resize(image, max(1, round(width * factor)), max(1, round(height * factor)))
+
+
+def square_around(image: Array, x: float, y: float, side_px: float, size: int) -> Array:
+    """The square of `side_px` centred on a point, as `size` × `size` pixels. Past the edge the image is mirrored."""
+    side = max(1, round(side_px))
+    left, top = round(x - (side - 1) / 2), round(y - (side - 1) / 2)
+    height, width = image.shape[:2]
+    inside = image[max(top, 0) : top + side, max(left, 0) : left + side]
+    margins = np.maximum([-top, top + side - height, -left, left + side - width], 0).tolist()
+    return resize(cv2.copyMakeBorder(inside, *margins, cv2.BORDER_REFLECT), size, size)

@@ -1,0 +1,75 @@
+"""Run the outlining network on an image of any size, and find the scale at which to do so."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from smearflow.arrays import Array, Rgb
+from smearflow.images.resample import rescale
+from smearflow.networks import MAPS, OUTLINE_PX_PER_UM, OUTLINE_STRIDE, Network
+
+_TILE_PX, _TILE_MARGIN_PX = 1024, 96
+_LEAST_SIDE_PX = 96
+_FIRST_GUESS_PX_PER_UM = 10.0
+_PROBE_SIDE_PX = 320
+_CLOSE_ENOUGH = 1.15
+_PROBES = 4
+PX_PER_UM_RANGE = (1.0, 100.0)
+
+
+@dataclass(frozen=True)
+class Maps:
+    logits: Array  # (len(MAPS), height, width), of the image at about OUTLINE_PX_PER_UM
+    image_px_per_um: float
+    zoom: float  # map pixels per image pixel
+
+    @property
+    def px_per_um(self) -> float:
+        return self.image_px_per_um * self.zoom
+
+
+def _pass(network: Network, rgb: Rgb) -> tuple[Array, float]:
+    """The maps of an image as it stands, and its px/µm as the network sees it."""
+    height, width = rgb.shape[:2]
+    below, right = (max(_LEAST_SIDE_PX - side, -side % OUTLINE_STRIDE) for side in (height, width))
+    logits, scale = network(cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REFLECT)[None])
+    log_scale, attention = scale[0]
+    weights = np.exp(attention - attention.max())
+    return logits[0, :, :height, :width], OUTLINE_PX_PER_UM * float(np.exp(np.average(log_scale, weights=weights)))
+
+
+def _tiled(network: Network, rgb: Rgb) -> Array:
+    height, width = rgb.shape[:2]
+    if max(height, width) <= _TILE_PX:
+        return _pass(network, rgb)[0]
+    logits = np.empty((len(MAPS), height, width), np.float32)
+    step = _TILE_PX - 2 * _TILE_MARGIN_PX
+    for y in range(0, height, step):
+        for x in range(0, width, step):
+            top, left = max(y - _TILE_MARGIN_PX, 0), max(x - _TILE_MARGIN_PX, 0)
+            tile, _ = _pass(network, rgb[top : y + step + _TILE_MARGIN_PX, left : x + step + _TILE_MARGIN_PX])
+            logits[:, y : y + step, x : x + step] = tile[:, y - top :, x - left :][:, :step, :step]
+    return logits
+
+
+def _middle(rgb: Rgb, side: int) -> Rgb:
+    top, left = (max((length - side) // 2, 0) for length in rgb.shape[:2])
+    return rgb[top : top + side, left : left + side]
+
+
+def predict(network: Network, rgb: Rgb, px_per_um: float | None) -> Maps:
+    """The maps at the working scale. Without `px_per_um`, the image's middle is tried until the scale settles."""
+    if px_per_um is None:
+        px_per_um = float(np.clip(min(rgb.shape[:2]) / 24, OUTLINE_PX_PER_UM, _FIRST_GUESS_PX_PER_UM))
+        for _ in range(_PROBES):
+            zoom = OUTLINE_PX_PER_UM / px_per_um
+            probe = _middle(rgb, round(_PROBE_SIDE_PX / zoom))
+            logits, seen = _pass(network, rescale(probe, zoom))
+            px_per_um = float(np.clip(seen / zoom, *PX_PER_UM_RANGE))
+            if 1 / _CLOSE_ENOUGH < px_per_um * zoom / OUTLINE_PX_PER_UM < _CLOSE_ENOUGH:
+                if probe.shape == rgb.shape:
+                    return Maps(logits, px_per_um, zoom)
+                break
+    zoom = min(OUTLINE_PX_PER_UM / px_per_um, 2.0)
+    return Maps(_tiled(network, rescale(rgb, zoom)), px_per_um, zoom)

@@ -1,0 +1,65 @@
+"""Drawn things that are no cells: dirt, stain deposits, scale bars, an eyepiece's ring, pictures of something else."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from skimage import data
+
+from smearflow.arrays import Array, Mask, Rgb
+from smearflow.images.resample import square_around
+from smearflow.training.examples import PX_PER_UM
+
+
+def add_dirt(rng: Generator, od: Array) -> None:
+    side = len(od)
+    for _ in range(rng.choice([0, 0, 1, 3])):
+        layer, centre = np.zeros((side, side), np.float32), rng.uniform(0, side, 2)
+        kind = rng.random()
+        if kind < 0.5:  # precipitated stain: a cloud of purple grains
+            spread, colour = rng.uniform(0.7, 4) * PX_PER_UM, np.array([0.8, 1.2, rng.uniform(0.35, 0.9)])
+            for x, y in rng.normal(centre, spread, (rng.integers(10, 150), 2)).astype(int).tolist():
+                cv2.circle(layer, (x, y), int(rng.integers(0, 3)), rng.uniform(0.4, 1.6), -1)
+        elif kind < 0.8:  # dust
+            corners = rng.normal(centre, rng.uniform(0.4, 3) * PX_PER_UM, (7, 2)).astype(np.int32)
+            cv2.fillPoly(layer, [corners], rng.uniform(0.4, 2.5))
+            colour = rng.normal(1, 0.08, 3)
+        else:  # a scratch, a fibre or the edge of a bubble
+            radius = int(np.exp(rng.uniform(2, 7)))
+            cv2.circle(layer, (int(centre[0]), int(centre[1]) + radius), radius, 1.0, int(rng.integers(1, 8)))
+            colour = np.full(3, rng.uniform(0.2, 1.5))
+        od += cv2.GaussianBlur(layer, (0, 0), rng.uniform(0.6, 1.6))[..., None] * colour.astype(np.float32)
+
+
+def add_overlays(rng: Generator, rgb: Rgb) -> Mask:
+    """Burn in a scale bar or a dark surround, now and then. Returns what that hides."""
+    side = len(rgb)
+    layer = np.zeros((side, side), np.uint8)
+    kind = rng.random()
+    colour = np.full(3, rng.uniform(0, 30))
+    if kind < 0.12:
+        x, y = rng.integers(0, side - 60, 2).tolist()
+        cv2.rectangle(layer, (x, y), (x + int(rng.integers(40, 130)), y + int(rng.integers(1, 12))), 255, -1)
+        cv2.putText(layer, f"{rng.integers(1, 10) * 10} um", (x, y - 5), 0, rng.uniform(0.4, 1.1), 255, 2)
+        colour = rng.choice([0, 255], 3) if rng.random() < 0.5 else colour
+    elif kind < 0.22:
+        radius, angle = int(np.exp(rng.uniform(5.3, 8))), rng.uniform(0, 2 * np.pi)
+        x, y = (side / 2 + (radius - rng.uniform(20, 150)) * np.array([np.cos(angle), np.sin(angle)])).astype(int).tolist()
+        cv2.circle(layer, (x, y), radius, 255, -1)
+        layer = np.asarray(cv2.GaussianBlur(255 - layer, (0, 0), rng.uniform(0.5, 8)), np.uint8)
+    alpha = layer[..., None] / 255
+    rgb[:] = rgb * (1 - alpha) + colour * alpha
+    hidden: Mask = layer > 200
+    return hidden
+
+
+def other_picture(rng: Generator, side: int) -> Rgb:
+    if rng.random() < 0.6:
+        photo = (data.chelsea, data.coffee, data.rocket, data.hubble_deep_field, data.colorwheel)[rng.integers(5)]()
+        x, y = rng.uniform(0, photo.shape[1::-1])
+        picture = square_around(photo, x, y, rng.uniform(120, 600), side)
+        return np.ascontiguousarray(picture[..., rng.permutation(3)])
+    picture = np.full((side, side, 3), rng.uniform(0, 255) * rng.uniform(0.8, 1, 3), np.uint8)
+    for _ in range(rng.choice([0, 30, 300])):
+        corners = rng.normal(rng.uniform(0, side, 2), np.exp(rng.uniform(1, 4.5)), (4, 2)).astype(np.int32)
+        cv2.fillPoly(picture, [corners], (rng.uniform(0, 255) * rng.uniform(0.4, 1, 3)).tolist(), cv2.LINE_AA)
+    return picture

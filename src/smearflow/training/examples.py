@@ -1,0 +1,111 @@
+"""The outlining network's examples: an image with what is known of each map, pixel by pixel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from smearflow import networks
+from smearflow.arrays import Array, Labels, Mask, Rgb
+from smearflow.images.resample import rescale
+from smearflow.training import looks
+
+PX_PER_UM = 6.0  # every example is kept at this scale
+VIEW_PX = 128
+_MAPS = len(networks.MAPS)
+
+
+@dataclass
+class Outlines:
+    white: Labels
+    nucleus: Mask
+    red: Labels
+    platelet: Labels
+
+
+@dataclass
+class Example:
+    lab: str
+    rgb: Rgb
+    target: Array  # (height, width, maps), 0 to 255
+    known: Array  # the same shape: 255 where `target` holds
+    label: str = ""  # the central cell's type, where there is one
+    true_scale: bool = True
+
+    @classmethod
+    def unlabelled(cls, lab: str, rgb: Rgb, label: str = "") -> "Example":
+        shape = (*rgb.shape[:2], _MAPS)
+        return cls(lab, rgb, np.zeros(shape, np.uint8), np.zeros(shape, np.uint8), label)
+
+    @cached_property
+    def glass(self) -> Array:
+        return looks.glass_colour(self.rgb)
+
+    def state(self, where: Mask, values: dict[int, Array | float]) -> None:
+        """Record the value, from 0 to 1, of some maps in a region."""
+        for index, value in values.items():
+            np.copyto(self.target[..., index], np.asarray(np.asarray(value) * 255.0, np.uint8), where=where)
+            self.known[where, index] = 255
+
+
+def core(labels: Labels) -> Array:
+    """Each object's distance from its own edge, as a share of the greatest."""
+    result = np.zeros(labels.shape, np.float32)
+    for number, box in enumerate(ndimage.find_objects(labels), 1):
+        if box is not None:
+            around = tuple(slice(max(axis.start - 1, 0), axis.stop + 1) for axis in box)
+            distance = cv2.distanceTransform((labels[around] == number).view(np.uint8), cv2.DIST_L2, 5)
+            cut = any(axis.start == 0 or axis.stop == side for axis, side in zip(box, labels.shape, strict=True))
+            result[around] += np.minimum(distance / max(distance.max(), 3 * PX_PER_UM * cut), 1)
+    return result
+
+
+def maps_of(outlines: Outlines) -> dict[int, Array | float]:
+    return {
+        networks.WHITE: outlines.white > 0,
+        networks.NUCLEUS: outlines.nucleus,
+        networks.WHITE_CORE: core(outlines.white),
+        networks.RED: outlines.red > 0,
+        networks.RED_CORE: core(outlines.red),
+        networks.PLATELET: outlines.platelet > 0,
+    }
+
+
+def _view(rng: Generator, example: Example, px_per_um: float) -> tuple[Rgb, Array, Array]:
+    zoom, layers = px_per_um / PX_PER_UM, [example.rgb, example.target, example.known]
+    size = np.array(example.rgb.shape[1::-1])
+    centre = size / 2 + rng.uniform(-1, 1, 2) * np.maximum((size - 0.6 * VIEW_PX / zoom) / 2, 4 * PX_PER_UM)
+    if rng.random() < 0.5 and len(middles := np.argwhere(example.target[::4, ::4, networks.WHITE_CORE] > 200)):
+        centre = 4.0 * rng.choice(middles)[::-1] + rng.normal(0, 4 * PX_PER_UM, 2)
+    if zoom < 0.5:  # bilinear sampling alone would alias
+        layers[0] = cv2.GaussianBlur(example.rgb, (0, 0), 0.35 / zoom)
+    view = looks.random_view(rng, centre, zoom, VIEW_PX)
+    rgb, target, known = (looks.warp(layer, view, VIEW_PX) for layer in layers)
+    return rgb, target, known
+
+
+def batch(
+    rng: Generator, pools: Sequence[tuple[float, Sequence[Example]]], palettes: dict[str, looks.Palette], size: int
+) -> list[Array]:
+    """Images, targets, where they are known, and the log of each image's scale over the working one (NaN if unknown)."""
+    rows = []
+    shares = np.array([share for share, _ in pools])
+    for pool in rng.choice(len(pools), size, p=shares / shares.sum()):
+        example = pools[pool][1][rng.integers(len(pools[pool][1]))]
+        log_scale = rng.uniform(-1.3, 1.0) if rng.random() < 0.25 else rng.normal(0, 0.14)
+        px_per_um = networks.OUTLINE_PX_PER_UM * np.exp(log_scale)
+        rgb, target, known = _view(rng, example, px_per_um)
+        strength = 1.0 if rng.random() < 0.65 else 0.2
+        own = palettes.get(example.lab, palettes["barcelona"])
+        rgb = looks.restain(rng, rgb, example.glass, own, list(palettes.values()), strength)
+        if rng.random() < 0.1:  # an image that was coarse to begin with
+            rgb = cv2.resize(rescale(rgb, rng.uniform(0.5, 0.9)), (VIEW_PX, VIEW_PX))
+        rgb = looks.rephotograph(rng, rgb, px_per_um, strength)
+        if abs(log_scale) > 0.6:  # far from the working scale, only the scale itself is asked for in earnest
+            known //= 8
+        rows.append((rgb, target, known, np.float32(log_scale if example.true_scale else np.nan)))
+    return [np.stack(column) for column in zip(*rows, strict=True)]
