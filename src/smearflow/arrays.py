@@ -8,3 +8,4 @@ Array = NDArray[Any]
 Rgb = Array  # (height, width, 3), uint8
 Labels = Array  # (height, width), integers; 0 is background
 Mask = Array  # (height, width), bool
+Columns = dict[str, Array]  # a light table: arrays of one length

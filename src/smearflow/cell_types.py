@@ -1,4 +1,6 @@
-"""The cell types, and how they join into groups."""
+"""The cell types, how they join into groups, and the other names that they go by."""
+
+import re
 
 LABELS = (
     "band_neutrophil",
@@ -23,8 +25,91 @@ COARSE = {
 GROUP_OF = {label: label for label in LABELS} | {label: group for group, labels in COARSE.items() for label in labels}
 GROUPS = tuple(dict.fromkeys(GROUP_OF.values()))
 NOT_WHITE = ("erythroblast", "smudge", "platelet")
+COLOURS = dict(
+    zip(
+        LABELS,
+        [
+            "#5b9bd5",
+            "#2166ac",
+            "#e08214",
+            "#542788",
+            "#1b9e77",
+            "#66a61e",
+            "#8c6d31",
+            "#d6338a",
+            "#9970ab",
+            "#7570b3",
+            "#d7191c",
+            "#b35806",
+            "#999933",
+            "#777777",
+        ],
+        strict=True,
+    )
+)
 
 
 def members(label: str) -> tuple[str, ...]:
     """The types that a label allows: itself, or all of a coarse label's."""
     return COARSE.get(label, (label,))
+
+
+_OTHER_NAMES = {
+    "band_neutrophil": "band, stab, neutrophil_band, banded_neutrophil",
+    "segmented_neutrophil": "seg, segmented, neutrophil_segmented",
+    "lymphocyte": "lymph, typical_lymphocyte, lymphocyte_typical, large_granular_lymphocyte",
+    "reactive_lymphocyte": "atypical_lymphocyte, variant_lymphocyte, lymphocyte_variant, lymphocyte_atypical",
+    "blast": "lymphoblast, myeloblast, monoblast, megakaryoblast, promonocyte, blast_no_lineage_spec",
+    "erythroblast": "nrbc, normoblast, nucleated_red, nucleated_red_blood, nucleated_rbc",
+    "platelet": "thrombocyte, giant_platelet, giant_thrombocyte, thrombocyte_aggregation, platelet_clump",
+    "smudge": "basket, degenerate, degenerated",
+}
+_TYPE_OF = {name: name for name in (*LABELS, *COARSE)}
+_TYPE_OF |= {name: label for label, names in _OTHER_NAMES.items() for name in names.split(", ")}
+_WITHOUT_TYPE = {
+    "artefact",
+    "artifact",
+    "unidentified",
+    "unclassified",
+    "plasma",
+    "prolymphocyte",
+    "hairy",
+    "not_classed",
+}
+# Short enough to be someone's initials.
+ANALYSER_CODES = {
+    "sne",
+    "bne",
+    "ly",
+    "vly",
+    "mo",
+    "eo",
+    "ba",
+    "pmy",
+    "my",
+    "mmy",
+    "ig",
+    "bl",
+    "erb",
+    "smu",
+    "gt",
+    "art",
+}
+
+
+def spelling(name: str) -> str:
+    """Lower case, with underscores between the words."""
+    return "_".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"(_cells?|s)$", "", spelling(name))
+
+
+def type_named(name: str) -> str | None:
+    """The label or coarse label that a user's name for a cell type stands for, if any."""
+    return _TYPE_OF.get(_stem(name))
+
+
+def names_a_type(name: str) -> bool:
+    return _stem(name) in _TYPE_OF or _stem(name) in _WITHOUT_TYPE

@@ -6,9 +6,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import onnxruntime
+
 from smearflow.arrays import Array
 
-FOLDER = Path(__file__).parent
+onnxruntime.disable_telemetry_events()
+
+OUTLINER = Path(__file__).with_name("outliner.onnx")
+TYPER = Path(__file__).with_name("typer.onnx")
+RED_SHAPES = Path(__file__).with_name("red_shapes.npz")
 
 OUTLINE_PX_PER_UM = 4.0
 OUTLINE_STRIDE = 16
@@ -17,26 +23,32 @@ WHITE, NUCLEUS, WHITE_CORE, RED, RED_CORE, PLATELET = range(len(MAPS))
 
 CROP_UM = 24.0
 CROP_PX = 128
+EMBEDDING_SIZE = 256
 
 
 @dataclass(frozen=True)
 class Network:
     session: Any
 
-    def __call__(self, rgb: Array) -> list[Array]:
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(self.session.get_modelmeta().custom_metadata_map)
+
+    def __call__(self, rgb: Array, **others: Array) -> list[Array]:
         """The outputs for a batch of images, (n, height, width, 3) in uint8."""
-        outputs: list[Array] = self.session.run(None, {"rgb": rgb})
+        outputs: list[Array] = self.session.run(None, {"rgb": rgb, **others})
         return outputs
 
 
-@cache
-def load(path: Path) -> Network:
+def start(onnx: Path | bytes) -> Network:
     """A network on one thread: the workers, one to a core, give the parallelism."""
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return Network(onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]))
+    options.log_severity_level = 3
+    return Network(onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"]))
+
+
+load = cache(start)
 
 
 @cache

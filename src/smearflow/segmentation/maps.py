@@ -8,6 +8,7 @@ import numpy as np
 from smearflow.arrays import Array, Rgb
 from smearflow.images.resample import rescale
 from smearflow.networks import MAPS, OUTLINE_PX_PER_UM, OUTLINE_STRIDE, Network
+from smearflow.scale import PIXEL_SIZE_RANGE_UM
 
 _TILE_PX, _TILE_MARGIN_PX = 1024, 96
 _LEAST_SIDE_PX = 96
@@ -15,13 +16,14 @@ _FIRST_GUESS_PX_PER_UM = 10.0
 _PROBE_SIDE_PX = 320
 _CLOSE_ENOUGH = 1.15
 _PROBES = 4
-PX_PER_UM_RANGE = (1.0, 100.0)
 
 
 @dataclass(frozen=True)
 class Maps:
-    logits: Array  # (len(MAPS), height, width), of the image at about OUTLINE_PX_PER_UM
+    rgb: Rgb  # the image at about OUTLINE_PX_PER_UM
+    logits: Array  # (len(MAPS), height, width)
     image_px_per_um: float
+    estimated_px_per_um: float  # of the image, whatever was given
     zoom: float  # map pixels per image pixel
 
     @property
@@ -39,18 +41,19 @@ def _pass(network: Network, rgb: Rgb) -> tuple[Array, float]:
     return logits[0, :, :height, :width], OUTLINE_PX_PER_UM * float(np.exp(np.average(log_scale, weights=weights)))
 
 
-def _tiled(network: Network, rgb: Rgb) -> Array:
+def _tiled(network: Network, rgb: Rgb) -> tuple[Array, float]:
     height, width = rgb.shape[:2]
     if max(height, width) <= _TILE_PX:
-        return _pass(network, rgb)[0]
-    logits = np.empty((len(MAPS), height, width), np.float32)
+        return _pass(network, rgb)
+    logits, scales = np.empty((len(MAPS), height, width), np.float32), []
     step = _TILE_PX - 2 * _TILE_MARGIN_PX
     for y in range(0, height, step):
         for x in range(0, width, step):
             top, left = max(y - _TILE_MARGIN_PX, 0), max(x - _TILE_MARGIN_PX, 0)
-            tile, _ = _pass(network, rgb[top : y + step + _TILE_MARGIN_PX, left : x + step + _TILE_MARGIN_PX])
+            tile, seen = _pass(network, rgb[top : y + step + _TILE_MARGIN_PX, left : x + step + _TILE_MARGIN_PX])
             logits[:, y : y + step, x : x + step] = tile[:, y - top :, x - left :][:, :step, :step]
-    return logits
+            scales.append(seen)
+    return logits, float(np.median(scales))
 
 
 def _middle(rgb: Rgb, side: int) -> Rgb:
@@ -58,18 +61,33 @@ def _middle(rgb: Rgb, side: int) -> Rgb:
     return rgb[top : top + side, left : left + side]
 
 
+def _fits(maps: Maps) -> bool:
+    return 1 / _CLOSE_ENOUGH < maps.px_per_um / OUTLINE_PX_PER_UM < _CLOSE_ENOUGH
+
+
+def estimate(network: Network, rgb: Rgb) -> Maps:
+    """The maps of the image's middle, at one scale after another until the network's reading of the scale agrees."""
+    px_per_um = float(np.clip(min(rgb.shape[:2]) / 24, OUTLINE_PX_PER_UM, _FIRST_GUESS_PX_PER_UM))
+    for _ in range(_PROBES):
+        zoom = OUTLINE_PX_PER_UM / px_per_um
+        small = rescale(_middle(rgb, round(_PROBE_SIDE_PX / zoom)), zoom)
+        logits, seen = _pass(network, small)
+        px_per_um = float(np.clip(seen / zoom, 1 / PIXEL_SIZE_RANGE_UM[1], 1 / PIXEL_SIZE_RANGE_UM[0]))
+        probe = Maps(small, logits, px_per_um, px_per_um, zoom)
+        if _fits(probe):
+            break
+    return probe
+
+
 def predict(network: Network, rgb: Rgb, px_per_um: float | None) -> Maps:
-    """The maps at the working scale. Without `px_per_um`, the image's middle is tried until the scale settles."""
+    """The maps of the whole image at the working scale. Without `px_per_um`, that is estimated."""
     if px_per_um is None:
-        px_per_um = float(np.clip(min(rgb.shape[:2]) / 24, OUTLINE_PX_PER_UM, _FIRST_GUESS_PX_PER_UM))
-        for _ in range(_PROBES):
-            zoom = OUTLINE_PX_PER_UM / px_per_um
-            probe = _middle(rgb, round(_PROBE_SIDE_PX / zoom))
-            logits, seen = _pass(network, rescale(probe, zoom))
-            px_per_um = float(np.clip(seen / zoom, *PX_PER_UM_RANGE))
-            if 1 / _CLOSE_ENOUGH < px_per_um * zoom / OUTLINE_PX_PER_UM < _CLOSE_ENOUGH:
-                if probe.shape == rgb.shape:
-                    return Maps(logits, px_per_um, zoom)
-                break
-    zoom = min(OUTLINE_PX_PER_UM / px_per_um, 2.0)
-    return Maps(_tiled(network, rescale(rgb, zoom)), px_per_um, zoom)
+        probe = estimate(network, rgb)
+        if _fits(probe) and max(rgb.shape[:2]) <= round(_PROBE_SIDE_PX / probe.zoom):
+            return probe
+        px_per_um = probe.image_px_per_um
+    most_zoom = float(np.clip(2 * _TILE_PX / max(rgb.shape[:2]), 1, 2))  # a coarse image must not swell without bound
+    zoom = min(OUTLINE_PX_PER_UM / px_per_um, most_zoom)
+    small = rescale(rgb, zoom)
+    logits, seen = _tiled(network, small)
+    return Maps(small, logits, px_per_um, seen / zoom, zoom)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
@@ -17,6 +18,10 @@ from smearflow.training import looks, sources
 
 _KEPT_UM = 26.4  # all that the analyser's training images hold
 _KEPT_PX = 176
+_GRID = np.dstack(np.meshgrid(*[np.arange(CROP_PX, dtype=np.float32)] * 2))
+_FROM_MIDDLE = _GRID - (CROP_PX - 1) / 2
+_CELL_RADIUS_PX = 6.5 * CROP_PX / CROP_UM
+_OUTWARDS = _FROM_MIDDLE / (1 + (np.linalg.norm(_FROM_MIDDLE, axis=2, keepdims=True) / _CELL_RADIUS_PX) ** 6) ** 0.25
 
 
 def _cut(path: str, px_per_um: float, x: float | None = None, y: float | None = None) -> Rgb:
@@ -37,10 +42,18 @@ def _cut_labelled(path: str, lab: str, mask: object) -> Rgb:
 def lab_palettes(data: Path, leave_out: Collection[str]) -> dict[str, looks.Palette]:
     """The colours of every laboratory with white cells, typed or not."""
     crops: dict[str, list[Rgb]] = {}
-    for row in sources.read_table(data, "labels", leave_out).sample(frac=1, random_state=0).groupby("lab").head(150).itertuples():
+    for row in (
+        sources.read_table(data, "labels", leave_out)
+        .sample(frac=1, random_state=0)
+        .groupby("lab")
+        .head(150)
+        .itertuples()
+    ):
         crops.setdefault(row.lab, []).append(_cut_labelled(row.path, row.lab, row.mask))
     for box in sources.read_table(data, "boxes").query("kind == 'white_cell'").itertuples():
-        crops.setdefault(box.lab, []).append(_cut(box.path, sources.PX_PER_UM[box.lab], (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2))
+        crops.setdefault(box.lab, []).append(
+            _cut(box.path, sources.PX_PER_UM[box.lab], (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2)
+        )
     return {lab: looks.Palette.of(images) for lab, images in crops.items()}
 
 
@@ -68,13 +81,15 @@ class CellCrops:
         return np.stack([self._varied(rng, index) for index in chosen]), self.allowed[chosen]
 
     def _varied(self, rng: Generator, index: int) -> Rgb:
-        zoom = np.exp(rng.normal(0, 0.09))
-        if self.labels[index] == "blast" and rng.random() < 0.4:
-            zoom *= rng.uniform(0.75, 1)  # blasts spread less on a thicker film, and must not pass for lymphocytes
         px_per_um, kept_px_per_um = CROP_PX / CROP_UM, _KEPT_PX / _KEPT_UM
         centre = (_KEPT_PX - 1) / 2 + rng.normal(0, 0.6 * kept_px_per_um, 2)
-        view = looks.random_view(rng, centre, zoom * px_per_um / kept_px_per_um, CROP_PX)
-        rgb = looks.warp(self.images[index], view, CROP_PX)
+        view = looks.random_view(rng, centre, np.exp(rng.normal(0, 0.08)) * px_per_um / kept_px_per_um, CROP_PX)
+        # White cells spread more or less with the film's thickness, while red cells keep their size.
+        shrink = rng.normal(0, 0.06)
+        if self.labels[index] == "blast" and rng.random() < 0.4:
+            shrink += rng.uniform(0, 0.3)  # a small, round blast must not pass for a lymphocyte
+        points = cv2.transform(_GRID + np.float32(shrink) * _OUTWARDS, cv2.invertAffineTransform(view))
+        rgb = cv2.remap(self.images[index], points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         strength = 1.0 if rng.random() < 0.75 else 0.25
         own = self.palettes[self.labs[index]]
         rgb = looks.restain(rng, rgb, self.glass[index], own, list(self.palettes.values()), strength)

@@ -43,7 +43,9 @@ def add_overlays(rng: Generator, rgb: Rgb) -> Mask:
         colour = rng.choice([0, 255], 3) if rng.random() < 0.5 else colour
     elif kind < 0.22:
         radius, angle = int(np.exp(rng.uniform(5.3, 8))), rng.uniform(0, 2 * np.pi)
-        x, y = (side / 2 + (radius - rng.uniform(20, 150)) * np.array([np.cos(angle), np.sin(angle)])).astype(int).tolist()
+        x, y = (
+            (side / 2 + (radius - rng.uniform(20, 150)) * np.array([np.cos(angle), np.sin(angle)])).astype(int).tolist()
+        )
         cv2.circle(layer, (x, y), radius, 255, -1)
         layer = np.asarray(cv2.GaussianBlur(255 - layer, (0, 0), rng.uniform(0.5, 8)), np.uint8)
     alpha = layer[..., None] / 255

@@ -57,7 +57,9 @@ def by_threshold(example: Example) -> Outlines:
     level = 0.75 * threshold_otsu(np.minimum(stain, 2.0)) if pointed.any() else 0.24
     stained = stain > np.maximum(level, 0.38 * np.minimum(cv2.dilate(stain, np.ones((3, 3))), 2.5))
     objects, _ = ndimage.label(ndimage.binary_opening(ndimage.binary_fill_holes(stained)))
-    found = Outlines(np.zeros_like(objects), np.zeros(objects.shape, bool), np.zeros_like(objects), np.zeros_like(objects))
+    found = Outlines(
+        np.zeros_like(objects), np.zeros(objects.shape, bool), np.zeros_like(objects), np.zeros_like(objects)
+    )
     central = objects[objects.shape[0] // 2, objects.shape[1] // 2]
     for box, mask in _whole_objects(objects):
         number, area_um2, solidity = objects[box][mask][0], mask.sum() / PX_PER_UM**2, _solidity(mask)

@@ -91,7 +91,9 @@ def _view(rng: Generator, example: Example, px_per_um: float) -> tuple[Rgb, Arra
 def batch(
     rng: Generator, pools: Sequence[tuple[float, Sequence[Example]]], palettes: dict[str, looks.Palette], size: int
 ) -> list[Array]:
-    """Images, targets, where they are known, and the log of each image's scale over the working one (NaN if unknown)."""
+    """Images, targets, where they are known, and the log of each image's scale over the working one (NaN if
+    unknown).
+    """
     rows = []
     shares = np.array([share for share, _ in pools])
     for pool in rng.choice(len(pools), size, p=shares / shares.sum()):

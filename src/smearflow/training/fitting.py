@@ -1,5 +1,7 @@
 """The optimisation loop and the ONNX export that both networks share."""
 
+import logging
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -50,15 +52,26 @@ def fit(
     model.eval()
 
 
-def export(model: nn.Module, path: Path, outputs: list[str], any_size: bool) -> None:
-    """Write ONNX that computes in float32 and stores its kernels in float16, at half the size."""
+def export(
+    model: nn.Module, outputs: list[str], *, side: int = 128, any_size: bool = False, measurements: int = 0
+) -> bytes:
+    """ONNX that computes in float32 and stores its kernels in float16, at half the size.
+
+    Its inputs are `rgb` and, if the model reads any, `measurements`.
+    """
     free = torch.export.Dim.DYNAMIC
-    axes = {0: free, 1: free, 2: free} if any_size else {0: free}
-    example = torch.zeros(2, 128, 128, 3, dtype=torch.uint8)
+    inputs = {
+        "rgb": (torch.zeros(2, side, side, 3, dtype=torch.uint8), dict.fromkeys(range(3 if any_size else 1), free))
+    }
+    if measurements:
+        inputs["measurements"] = torch.zeros(2, measurements), {0: free}
+    examples, axes = zip(*inputs.values(), strict=True)
     model.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-    program = torch.onnx.export(
-        model, (example,), input_names=["rgb"], output_names=outputs, dynamic_shapes=(axes,), verbose=False
-    )
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            model, examples, input_names=list(inputs), output_names=outputs, dynamic_shapes=axes, verbose=False
+        )
     assert program is not None
     proto = program.model_proto
     graph = proto.graph
@@ -69,4 +82,4 @@ def export(model: nn.Module, path: Path, outputs: list[str], any_size: bool) -> 
         if values.dtype == np.float32 and values.size > 4096:
             tensor.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
             graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
-    onnx.save(proto, path)
+    return bytes(proto.SerializeToString())

@@ -69,6 +69,16 @@ def _stain_matrix(rng: Generator, own: Palette, other: Palette) -> Array:
     return matrix
 
 
+def _closed_condenser(rng: Generator, od: Array) -> Array:
+    """Poor optics: glare lifts the darkest parts, every cell's body greys, and its edge gains a rim and a halo."""
+    body = 1 - cv2.exp(-np.maximum(cv2.GaussianBlur(od[..., 1], (0, 0), 0.8) - 0.03, 0) / 0.1)
+    rim = cv2.GaussianBlur(body, (0, 0), 0.8) - cv2.GaussianBlur(body, (0, 0), rng.uniform(1.5, 4))
+    shade = body * rng.uniform(0, 0.4) + rim * rng.uniform(0, 0.7)
+    od = od + cv2.merge([shade * tint for tint in rng.normal(1, 0.2, 3).tolist()])
+    glare = rng.uniform(0, 0.3)
+    return -cv2.log((cv2.exp(-od) + glare) / (1 + glare)) * (1 + glare * rng.uniform(0, 1.5))
+
+
 def restain(rng: Generator, rgb: Rgb, glass: Array, own: Palette, others: Sequence[Palette], strength: float) -> Rgb:
     od = density(rgb, glass)
     matrix = np.eye(3)
@@ -82,9 +92,11 @@ def restain(rng: Generator, rgb: Rgb, glass: Array, own: Palette, others: Sequen
     od = cv2.transform(od, mix @ matrix * np.exp(rng.normal(0, 0.2 * strength)))
     if rng.random() < 0.5 * strength:  # a camera's tone curve: dark chromatin flattens, or pale cytoplasm fades
         od = cv2.pow(np.maximum(od, 1e-3), float(np.exp(rng.normal(0, 0.22))))
+    if rng.random() < 0.35 * strength:
+        od = _closed_condenser(rng, od)
     if rng.random() < 0.4 * strength:
         shade = _smooth_noise(rng, od.shape, 3) * rng.uniform(0, 0.08)
-        shade += _smooth_noise(rng, od.shape, int(rng.integers(8, 40))) * rng.uniform(0, 0.05)
+        shade += _smooth_noise(rng, od.shape, int(rng.integers(8, 40))) * rng.uniform(0, 0.08)
         od += cv2.merge([shade] * 3)
     return to_rgb(od, glass * np.exp(rng.normal(0, 0.05 * strength, 3) + rng.normal(0, 0.06 * strength)))
 

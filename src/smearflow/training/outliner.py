@@ -13,11 +13,14 @@ from smearflow.arrays import Array
 from smearflow.training import fitting
 
 BATCH = 24
-_MAP_WEIGHTS = (2.0, 2.0, 2.0, 0.7, 0.7, 2.5)
+_MAP_WEIGHTS = (2.0, 2.0, 2.0, 0.7, 1.2, 2.5)
+_PLATELET_WEIGHT = 4.0  # platelets cover so few pixels that the network would rather ignore them
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding="same", bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding="same", bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
+    )
 
 
 class _Up(nn.Module):
@@ -62,10 +65,12 @@ def train(
     def losses() -> dict[str, Tensor]:
         rgb, target, known, log_scale = map(torch.from_numpy, batch())
         logits, scale = model(rgb)
-        maps = functional.binary_cross_entropy_with_logits(logits.permute(0, 2, 3, 1), target / 255, known * map_weights)
+        target, weights = target / 255, known * map_weights
+        weights[..., networks.PLATELET] *= 1 + (_PLATELET_WEIGHT - 1) * target[..., networks.PLATELET]
+        maps = functional.binary_cross_entropy_with_logits(logits.permute(0, 2, 3, 1), target, weights)
         seen = (scale[:, 0].flatten(1) * scale[:, 1].flatten(1).softmax(dim=1)).sum(dim=1)
         errors = functional.smooth_l1_loss(seen, log_scale.nan_to_num(), beta=0.1, reduction="none")
-        return {"maps": 10 * maps, "scale": 0.5 * (errors * log_scale.isfinite()).mean()}
+        return {"maps": 10 * maps, "scale": 0.8 * (errors * log_scale.isfinite()).mean()}
 
     fitting.fit(model, losses, steps, 3e-3, checkpoint, log)
-    fitting.export(model, path, ["maps", "scale"], any_size=True)
+    path.write_bytes(fitting.export(model, ["maps", "scale"], any_size=True))

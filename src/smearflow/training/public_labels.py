@@ -61,9 +61,13 @@ def _boxed(path: str, lab: str, boxes: pd.DataFrame) -> Example:
         return mask
 
     example.state(~region("white_cell", 1.35), _NO_WHITE)
-    example.state(region("red_cell", 0.7) & ~region("white_cell", 1.0) & ~region("platelet", 1.2), {RED: 1, PLATELET: 0})
+    example.state(
+        region("red_cell", 0.7) & ~region("white_cell", 1.0) & ~region("platelet", 1.2), {RED: 1, PLATELET: 0}
+    )
+    rings = [region("red_cell", share) for share in np.arange(0.05, 0.6, 0.1)]
+    example.state(rings[-1] & ~region("white_cell", 1.0), {RED_CORE: 0.4 + 0.1 * np.sum(rings, axis=0)})
     example.state(region("white_cell", 0.5), {WHITE: 1, PLATELET: 0} | _NO_RED)
-    example.state(region("platelet", 0.4), {PLATELET: 1} | _NO_RED)
+    example.state(region("platelet", 0.55), {PLATELET: 1} | _NO_RED)
     return example
 
 

@@ -1,6 +1,8 @@
 """The two rounds in which the outlining network learns: from public labels and thresholds, then from itself too."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from smearflow.training.cell_crops import lab_palettes
 from smearflow.training.examples import Example, Outlines
 
 _FIRST_ROUND_SHARE = 0.2
-_STEPS_PER_SCENE = 2.5
+_STEPS_PER_SCENE, _MOST_SCENES = 2.5, 2500
 # The share of each pool in the batches of the first and the second round.
 _SHARES = {
     "scene": (0.40, 0.30),
@@ -28,39 +30,46 @@ _SHARES = {
 }
 
 
+def _thresholded(real: list[Example]) -> Iterator[tuple[Example, Outlines]]:
+    for example in real:
+        if example.lab in (*sources.ANALYSER_LABS, "chula"):
+            outlines = cutouts.by_threshold(example)
+            cutouts.state_outlines(example, outlines)
+            yield example, outlines
+
+
+def _self_labelled(teacher: Path, real: list[Example]) -> Iterator[tuple[Example, Outlines]]:
+    """Completes the examples in place, one at a time, since two copies of all would not fit in memory."""
+    for index, example in enumerate(real):
+        real[index], outlines = self_labels.complete(networks.load(teacher), example)
+        if outlines is not None and example.lab in (*sources.ANALYSER_LABS, "cellavision_blog"):
+            yield real[index], replace(outlines, red=0 * outlines.red)  # red cells that touch would be cut out dented
+
+
 def train(data: Path, leave_out: Collection[str], steps: int, checkpoints: Path, path: Path, log: fitting.Log) -> None:
     torch.manual_seed(0)
     model, rng = outliner.Outliner(), np.random.default_rng(0)
-    palettes = lab_palettes(data, leave_out)
+    palettes, real = lab_palettes(data, leave_out), list(public_labels.examples(data, leave_out))
 
-    def run(number: int, real: Sequence[Example], outlined: list[tuple[Example, Outlines]], steps: int, to: Path) -> None:
-        pieces = cutouts.collect(outlined)
-        count = min(int(steps / _STEPS_PER_SCENE) + 1, 2500)
-        pools = {lab: [example for example in real if example.lab == lab] for lab in _SHARES}
-        pools["scene"] = [scenes.compose(rng, pieces) for _ in range(count)]
-        pools["no_smear"] = [scenes.no_smear(rng) for _ in range(count // 6 + 1)]
-        shared = [(_SHARES[name][number - 1], pool) for name, pool in pools.items() if pool]
+    def run(number: int, pieces: dict[str, list[cutouts.Cutout]], steps: int, to: Path) -> None:
+        @cache
+        def pools() -> list[tuple[float, list[Example]]]:
+            count = min(int(steps / _STEPS_PER_SCENE) + 1, _MOST_SCENES)
+            found = {lab: [example for example in real if example.lab == lab] for lab in _SHARES}
+            found["scene"] = [scenes.compose(rng, pieces) for _ in range(count)]
+            found["no_smear"] = [scenes.no_smear(rng) for _ in range(count // 6 + 1)]
+            return [(_SHARES[name][number - 1], pool) for name, pool in found.items() if pool]
+
         outliner.train(
             model,
-            lambda: examples.batch(rng, shared, palettes, outliner.BATCH),
-            steps,
+            lambda: examples.batch(rng, pools(), palettes, outliner.BATCH),
+            max(steps, 1),
             checkpoints / f"outliner_{number}.pt",
             to,
             lambda step, values: log(step, {f"round_{number}_{name}": value for name, value in values.items()}),
         )
 
-    real = list(public_labels.examples(data, leave_out))
-    thresholded = [(example, cutouts.by_threshold(example)) for example in real if example.lab in (*sources.ANALYSER_LABS, "chula")]
-    for example, outlines in thresholded:
-        cutouts.state_outlines(example, outlines)
-    teacher = checkpoints / "outliner_1.onnx"
-    run(1, real, thresholded, max(1, round(steps * _FIRST_ROUND_SHARE)), teacher)
-
-    completed = [self_labels.complete(networks.load(teacher), example) for example in real]
-    outlined = [
-        (example, Outlines(outlines.white, outlines.nucleus, 0 * outlines.red, outlines.platelet))
-        for example, outlines in completed
-        if outlines is not None and example.lab in (*sources.ANALYSER_LABS, "cellavision_blog")
-    ]
-    lone_red = [(example, Outlines(0 * o.white, o.nucleus, o.red, 0 * o.platelet)) for example, o in thresholded]
-    run(2, [example for example, _ in completed], outlined + lone_red, max(1, round(steps * (1 - _FIRST_ROUND_SHARE))), path)
+    teacher, first_steps = checkpoints / "outliner_1.onnx", round(steps * _FIRST_ROUND_SHARE)
+    pieces = cutouts.collect(_thresholded(real))
+    run(1, pieces, first_steps, teacher)
+    run(2, pieces | cutouts.collect(_self_labelled(teacher, real)), steps - first_steps, path)

@@ -118,8 +118,8 @@ def compose(rng: Generator, cutouts: dict[str, list[Cutout]]) -> Example:
             centres, radii = np.vstack([centres, centre]), np.append(radii, cutout.radius_px)
     for number, (cutout, centre, zoom) in enumerate(whites, 1):
         canvas.add_white(cutout, centre, zoom, number)
-    for _ in range(rng.integers(8)):
-        centre, clump = rng.uniform(0, _SIDE_PX, 2), rng.integers(4, 25) if rng.random() < 0.06 else 1
+    for _ in range(rng.integers(16)):
+        centre, clump = rng.uniform(0, _SIDE_PX, 2), rng.integers(4, 25) if rng.random() < 0.04 else 1
         for offset in rng.normal(0, 0.7 * PX_PER_UM * np.sqrt(clump - 1), (clump, 2)):
             radius_um = rng.uniform(1.8, 3.2) if clump == 1 and rng.random() < 0.1 else rng.uniform(0.7, 1.7)
             canvas.add_platelet(_pick(rng, cutouts["platelet"]), centre + offset, radius_um)

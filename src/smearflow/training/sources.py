@@ -15,7 +15,7 @@ PX_PER_UM = {
     "barcelona": 10.0,
     "hopkins": 10.0,
     "marrow": 12.0,
-    "erbil": 9.0,
+    "erbil": 9.6,  # the median, by its red cells
     "jiangxi": 6.0,
     "cellavision_blog": 10.0,
     "bccd": 14.0,

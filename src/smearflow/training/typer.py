@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from smearflow.cell_types import LABELS
+from smearflow.networks import EMBEDDING_SIZE
 from smearflow.training import fitting
 from smearflow.training.cell_crops import CellCrops
 
-EMBEDDING_SIZE = 256
 _BATCH = 48
 _SMOOTHING = 0.03
 
@@ -40,4 +40,4 @@ def train(cells: CellCrops, steps: int, checkpoints: Path, path: Path, log: fitt
         return {"type": -((1 - _SMOOTHING) * right + _SMOOTHING * log_p.mean(dim=1)).mean()}
 
     fitting.fit(model, losses, steps, 1.2e-3, checkpoints / "typer.pt", log)
-    fitting.export(model, path, ["logits", "embedding"], any_size=False)
+    path.write_bytes(fitting.export(model, ["logits", "embedding"]))

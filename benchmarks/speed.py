@@ -1,0 +1,188 @@
+"""Time every feature through each interface, against one pass of DINOv2-small (Y). Needs the `train` extra and
+Chromium.
+
+python benchmarks/speed.py DATA
+"""
+
+import common  # isort: skip
+
+import shutil
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+import timm
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import smearflow
+from smearflow import networks
+from smearflow.export.formats import FORMATS, export
+from smearflow.flows import processes
+from smearflow.report.publishing import publish
+from smearflow.review.app import serving
+from smearflow.segmentation import segmenters
+from smearflow.training import fitting
+
+SMALL, LARGE = 200, 2200
+
+
+def yardstick_ms():
+    """The weights do not change the time, so none are fetched."""
+    model = timm.create_model("vit_small_patch14_dinov2", img_size=224, num_classes=0)
+    model.register_forward_pre_hook(lambda _, inputs: fitting.standardise(inputs[0]))
+    return common.median_ms(
+        networks.start(fitting.export(model, ["features"], side=224)), [np.zeros((1, 224, 224, 3), np.uint8)] * 20
+    )
+
+
+def fields(data, folder):
+    """Mosaics of 1600 × 1200 from real fields, which are at about 10 px/µm."""
+    tiles = [np.asarray(Image.open(path)) for path in sorted((data / "erbil" / "val").glob("*.jpg"))]
+    for start in range(0, len(tiles) - 11, 12):
+        mosaic = np.vstack([np.hstack(tiles[start + 4 * row : start + 4 * row + 4]) for row in range(3)])
+        Image.fromarray(mosaic[:1200, :1600]).save(path := folder / f"{start}.jpg", quality=90)
+        yield path
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def in_python(data, cells, scratch, y):
+    mosaics = list(fields(data, scratch)) * 2
+    common.header("Python, one core", "ms", "ratio", "at most")
+    common.row(
+        "`analyze_image`, 360 px cell",
+        ms := common.median_ms(smearflow.analyze_image, cells[:300]),
+        f"Y / {y / ms:.1f}",
+        "Y / 6",
+    )
+    white = common.median_ms(smearflow.analyze_image, mosaics)
+    whole = common.median_ms(
+        lambda path: [(result := smearflow.analyze_image(path)).red_cells, result.platelets], mosaics
+    )
+    common.row("1600 × 1200 field, red cells included", whole, f"{whole / y:.2f} Y", "3 Y")
+    common.row("red cells and platelets in that", whole - white, f"{whole / white - 1:.0%} more", "33% more")
+    for name in segmenters.NAMES[1:]:
+        common.row(
+            f"360 px cell, `{name}`",
+            common.median_ms(lambda path, name=name: smearflow.analyze_image(path, segmenter=name), cells[:20]),
+            "",
+            "500 ms",
+        )
+
+
+def start_up(cells, scratch):
+    def best(line):
+        return min(common.timed(*line(turn)).seconds for turn in range(3))
+
+    common.header("start-up", "s", "against, s", "ratio", "at most")
+    own, other = best(lambda _: (*common.SMEARFLOW, "--help")), best(lambda _: (sys.executable, "-c", "import pandas"))
+    common.row("`--help`, against importing pandas", own, other, own / other, 1)
+    own = best(lambda turn: (*common.SMEARFLOW, "analyze", cells[0], "--store", scratch / f"one{turn}"))
+    other = best(lambda _: (sys.executable, "-c", "import prefect; prefect.flow(lambda: None)()"))
+    common.row("`analyze` on one image, against an empty flow", own, other, own / other, 1.25)
+
+
+def through_the_flow(cells, scratch, env, y):
+    inputs = {count: common.write_archive(scratch / f"in{count}", cells, count, 2000) for count in (SMALL, LARGE)}
+    common.header(
+        "command line, one worker, running server",
+        f"{SMALL} images, s",
+        f"{LARGE} images, s",
+        "ms per image",
+        "ratio",
+        "worker, MB",
+    )
+    steps = {
+        "`analyze`": lambda count: ("analyze", inputs[count]),
+        "`analyze`, nothing new": lambda count: ("analyze", inputs[count]),
+        "`reprocess --features shape`": lambda count: ("reprocess", "--features=shape"),
+    }
+    for title, arguments in steps.items():
+        small, large = (
+            common.timed(
+                *common.SMEARFLOW, *arguments(count), f"--store={scratch}/store{count}", "--workers=1", env=env
+            )
+            for count in inputs
+        )
+        ms = 1000 * (large.seconds - small.seconds) / (LARGE - SMALL)
+        common.row(title, small.seconds, large.seconds, ms, f"Y / {y / max(ms, 0.1):.1f}", round(large.worker_mb) or "")
+
+
+def by_deployment(scratch, env):
+    api, parameters = (
+        env["PREFECT_API_URL"],
+        f'{{"inbox": "{scratch}/in{SMALL}", "store": "{scratch}/deployed", "settle_s": 0}}',
+    )
+    with processes.child("The schedule", "smearflow.flows.schedule", "0 0 1 1 *", parameters, env=env) as schedule:
+        schedule.wait_for(url := f"{api}/deployments/name/ingest/inbox")
+        run = httpx.post(f"{api}/deployments/{httpx.get(url).json()['id']}/create_flow_run", json={}).json()
+        while not run["end_time"]:
+            time.sleep(0.5)
+            run = httpx.get(f"{api}/flow_runs/{run['id']}").json()
+    common.row(f"deployment, {SMALL} images, all workers", run["total_run_time"], "", "", "", "")
+
+
+def reading(scratch):
+    common.header("reading a store", f"{SMALL} images, s", f"{LARGE} images, s")
+    stores = [scratch / f"store{count}" for count in (SMALL, LARGE)]
+    for table in ("samples", "cells", "features", "red_cells"):
+        common.row(f"`{table}()`", *(seconds(getattr(smearflow.open_store(store), table)) for store in stores))
+    for store in stores:
+        shutil.rmtree(store / "reports")
+    common.row("all reports", *(seconds(lambda store=store: publish(smearflow.open_store(store))) for store in stores))
+    for form in FORMATS:
+        timed = stores[:1] if form == "ome-zarr" else stores
+        common.row(
+            f"export {form}",
+            *(
+                seconds(lambda store=store, form=form: export(smearflow.open_store(store), store / form, form))
+                for store in timed
+            ),
+            *[""] * (2 - len(timed)),
+        )
+
+
+def reviewing(scratch):
+    store = smearflow.open_store(scratch / f"store{LARGE}")
+    with serving(store, 0) as address, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            viewport={"width": 1366, "height": 768}
+        )
+        page.goto(address)
+
+        def open_gallery():
+            page.goto(f"{address}/sample/{store.samples().sample_id[0]}", wait_until="commit")
+            page.locator(".tile img").first.evaluate("image => image.decode()")
+
+        common.header("review page", "s")
+        common.row("a gallery of 2,000 cells, until its first picture shows", seconds(open_gallery))
+        page.wait_for_load_state("networkidle")
+        common.row(
+            "a correction, until it is saved and the screen has followed",
+            seconds(lambda: (page.keyboard.press("m"), page.get_by_text("Saved").wait_for())),
+        )
+
+
+def main(data):
+    cells = sorted((data / "hopkins" / "val").rglob("*.jpg"), key=lambda path: path.name)
+    print(f"Y is {(y := yardstick_ms()):.1f} ms.")
+    with TemporaryDirectory() as folder:
+        in_python(data, cells, scratch := Path(folder), y)
+        start_up(cells, scratch)
+        with common.prefect_server() as env:
+            through_the_flow(cells, scratch, env, y)
+            by_deployment(scratch, env)
+        reading(scratch)
+        reviewing(scratch)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,3 @@
+from smearflow.cli import main
+
+main()

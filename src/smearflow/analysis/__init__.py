@@ -1,0 +1,1 @@
+"""The science put together for one image: outline, type and measure, with no server, cluster or store."""

@@ -1,0 +1,1 @@
+"""Typing cells: the built-in network, and the models that users train."""

@@ -1,0 +1,80 @@
+"""The shipped typing network, with the calibration that was fitted beside it."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import softmax
+
+from smearflow import networks
+from smearflow.arrays import Array, Rgb
+from smearflow.cell_types import GROUP_OF, GROUPS, LABELS
+from smearflow.images.resample import square_around
+
+NAME = "builtin"
+BLAST, PROMYELOCYTE, PLATELET = (LABELS.index(label) for label in ("blast", "promyelocyte", "platelet"))
+BLAST_THRESHOLD = 0.3  # below a half, since a missed blast costs more than a false one
+_MEMBERSHIP = np.array([[GROUP_OF[label] == group for group in GROUPS] for label in LABELS], np.float32)
+_CELLS_PER_PASS = 4  # more would leave the processor's cache
+
+
+def crop(rgb: Rgb, x: float, y: float, px_per_um: float) -> Rgb:
+    return square_around(rgb, x, y, networks.CROP_UM * px_per_um, networks.CROP_PX)
+
+
+def raw_outputs(network: networks.Network, crops: Array) -> tuple[Array, Array]:
+    """Logits and embeddings, averaged over each crop as it is and turned about its other diagonal."""
+    logits, embeddings = [np.empty((0, len(LABELS)), np.float32)], [np.empty((0, networks.EMBEDDING_SIZE), np.float32)]
+    for start in range(0, len(crops), _CELLS_PER_PASS):
+        some = crops[start : start + _CELLS_PER_PASS]
+        outputs = network(np.concatenate([some, some[:, ::-1, ::-1].swapaxes(1, 2)]))
+        for collected, output in zip((logits, embeddings), outputs, strict=True):
+            collected.append((output[: len(some)] + output[len(some) :]) / 2)
+    return np.concatenate(logits), np.concatenate(embeddings)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    bias: Array  # per type
+    centres: Array  # of the training cells' embeddings, of unit length
+    least_likeness: float
+
+    @classmethod
+    def from_json(cls, text: str) -> "Calibration":
+        fields = json.loads(text)
+        return cls(
+            **{
+                name: np.array(value, np.float32) if isinstance(value, list) else value
+                for name, value in fields.items()
+            }
+        )
+
+    def to_json(self) -> str:
+        return json.dumps({name: np.round(np.asarray(value, float), 4).tolist() for name, value in vars(self).items()})
+
+    def probabilities(self, logits: Array) -> Array:
+        probabilities: Array = softmax(logits / self.temperature + self.bias, axis=1)
+        return probabilities
+
+    def likeness(self, embeddings: Array) -> Array:
+        """The cosine to the nearest centre."""
+        cosines: Array = (embeddings @ self.centres.T).max(axis=1) / np.linalg.norm(embeddings, axis=1)
+        return cosines
+
+
+@cache
+def load() -> tuple[networks.Network, Calibration]:
+    network = networks.load(networks.TYPER)
+    return network, Calibration.from_json(network.metadata["calibration"])
+
+
+def decide(probabilities: Array) -> tuple[Array, Array]:
+    """Each cell's type, as an index of LABELS, and the probability of its group.
+
+    The likeliest group wins, then its likeliest member; but a blast needs only BLAST_THRESHOLD.
+    """
+    by_group = probabilities @ _MEMBERSHIP
+    group = np.where(probabilities[:, BLAST] >= BLAST_THRESHOLD, GROUPS.index("blast"), by_group.argmax(axis=1))
+    return (probabilities * _MEMBERSHIP.T[group]).argmax(axis=1), by_group[np.arange(len(group)), group]

@@ -1,0 +1,50 @@
+"""A CNN on each cell's crop, trained together with its measurements. Fitting needs torch; applying needs only ONNX."""
+
+from functools import lru_cache
+from typing import Self
+
+import imagecodecs
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from smearflow import networks
+from smearflow.arrays import Array
+from smearflow.classification.columns import CROP
+from smearflow.classification.estimators import scaled
+
+_start = lru_cache(1)(networks.start)
+
+
+def _crops(cells: pd.DataFrame) -> Array:
+    return np.stack([imagecodecs.jpeg8_decode(crop) for crop in cells[CROP]])
+
+
+class FineTune(ClassifierMixin, BaseEstimator):
+    def __init__(self, backbone: str, epochs: int) -> None:
+        self.backbone, self.epochs = backbone, epochs
+
+    def _measurements(self, cells: pd.DataFrame) -> Array:
+        if self.scaler_ is None:
+            return np.zeros((len(cells), 1), np.float32)
+        return np.asarray(self.scaler_.transform(cells.drop(columns=CROP)).clip(-5, 5), np.float32)
+
+    def fit(self, cells: pd.DataFrame, labels: Array) -> Self:
+        from smearflow.training import backbones
+
+        self.classes_, targets = np.unique(labels, return_inverse=True)
+        self.scaler_ = scaled().fit(cells.drop(columns=CROP)) if cells.shape[1] > 1 else None
+        onnx = backbones.fine_tune(self.backbone, _crops(cells), self._measurements(cells), targets, self.epochs)
+        self.onnx_ = np.frombuffer(onnx, np.uint8)
+        return self
+
+    def predict_proba(self, cells: pd.DataFrame) -> Array:
+        network = _start(self.onnx_.tobytes())
+        parts = (cells.iloc[start : start + 8] for start in range(0, len(cells), 8))
+        return np.concatenate(
+            [softmax(network(_crops(part), measurements=self._measurements(part))[0], axis=1) for part in parts]
+        )
+
+    def predict(self, cells: pd.DataFrame) -> Array:
+        return np.asarray(self.classes_[self.predict_proba(cells).argmax(axis=1)])

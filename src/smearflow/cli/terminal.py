@@ -1,0 +1,103 @@
+"""What commands print."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.text import Text
+
+from smearflow.differential.counts import WHITE_GROUPS
+from smearflow.flows.progress import Watcher
+from smearflow.report.rendering import number
+
+_TONES = {"flagged": "bold red", "inconclusive": "yellow", "not_flagged": ""}
+_SHORT = {"neutrophil": "neut", "eosinophil": "eos", "basophil": "baso", "lymphocyte": "lymph", "monocyte": "mono"}
+_SHORT |= {"reactive_lymphocyte": "react", "immature_granulocyte": "immat"}
+_WIDEST_NAME = 32
+
+
+def plain(text: str) -> str:
+    """A file's name must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+class Terminal(Watcher):
+    def __init__(self, *, stderr: bool = False) -> None:
+        self._console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._bar = Progress(
+            "Analysing",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            console=self._console,
+        )
+
+    def say(self, text: str = "") -> None:
+        self._console.print(plain(text))
+
+    def found(self, samples: pd.DataFrame) -> None:
+        files, todo = int(samples.files.sum()), int(samples.todo.sum())
+        self.say(
+            f"Found {counted(len(samples), 'sample')} in {counted(files, 'file')}; "
+            f"{f'{todo:,} to analyse' if todo else 'nothing to analyse'}."
+        )
+        width = min(max(map(len, samples["sample"]), default=0), _WIDEST_NAME)
+        lines = (
+            f"  {name:{width}}  {counted(count, 'file'):>11}  "
+            f"{'by sheet or pattern' if place.startswith('named:') else place}"
+            for name, count, place in zip(samples["sample"], samples.files, samples.place, strict=True)
+        )
+        self._console.out("\n".join(map(plain, lines)))
+
+    def advanced(self, done: int, total: int) -> None:
+        if not self._bar.tasks:
+            self._bar.add_task("", total=total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+
+    def remarked(self, text: str) -> None:
+        self.end_bar()
+        self.say(text)
+
+    def end_bar(self) -> None:
+        if self._bar.tasks:
+            self._bar.stop()
+            self._bar.remove_task(self._bar.task_ids[0])
+
+    def samples(self, samples: pd.DataFrame) -> None:
+        width = min(max(map(len, samples["sample"]), default=0), _WIDEST_NAME)
+        for row in samples.to_dict("records"):
+            self._console.print(
+                Text.assemble(
+                    plain(f"{row['sample']:{width}}  {_differential(row)}  "), (row["screen"], _TONES[row["screen"]])
+                )
+            )
+
+    def refused(self, causes: Mapping[str, str]) -> None:
+        if causes:
+            self.say(f"Refused {counted(len(causes), 'file')}:")
+            self._console.out("\n".join(plain(f"  {path}: {cause}") for path, cause in causes.items()))
+
+    def figures(self, table: pd.DataFrame) -> None:
+        """Shares as percentages."""
+        shares = [name for name in table.select_dtypes("number") if name not in ("cells", "patients")]
+        shown = table.assign(**{name: (100 * table[name]).map(number) for name in shares})
+        for line in (
+            shown.rename(columns=lambda name: name.replace("_", " "))
+            .to_string(index=False, float_format="{:.0f}".format)
+            .splitlines()
+        ):
+            self.say(line)
+
+
+def _differential(row: Mapping[Any, Any]) -> str:
+    shares = " ".join(f"{_SHORT[name]} {number(row[f'{name}_pct'], 0):>2}%" for name in WHITE_GROUPS if name != "blast")
+    interval = f"({row['blast_low']:.1f}–{row['blast_high']:.1f})"
+    return f"{row['n_counted']:>4} cells  {shares}  blasts {number(row['blast_pct']):>4}% {interval:11}"

@@ -1,0 +1,1 @@
+"""From typed cells to each sample's counts and screen."""

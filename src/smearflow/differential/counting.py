@@ -1,0 +1,35 @@
+"""Which of an image's cells are counted."""
+
+import numpy as np
+
+from smearflow.arrays import Array
+from smearflow.errors import InputError
+
+SINGLE_CELL, FIELD = "single_cell", "field"
+RULES = ("auto", "central", "all")
+_MOST_SIDE_UM = 46.0
+_MOST_ASPECT = 1.15
+_CENTRAL_SHARE, _CENTRAL_UM = 0.2, 7.5
+
+
+def check(rule: str) -> None:
+    if rule not in RULES:
+        raise InputError(f"There is no way to count called {rule!r}. Choose among {', '.join(RULES)}.")
+
+
+def is_analyser_sized(width: int, height: int, px_per_um: float) -> bool:
+    """Analysers save squares a few cells wide. A camera's field is wider, or oblong."""
+    return max(width, height) <= min(_MOST_SIDE_UM * px_per_um, _MOST_ASPECT * min(width, height))
+
+
+def central(x: Array, y: Array, width: int, height: int, px_per_um: float) -> Array:
+    """True for the one cell, if any, that sits at the image's centre."""
+    distance = np.hypot(x - width / 2, y - height / 2)
+    near = distance < min(_CENTRAL_SHARE * min(width, height), _CENTRAL_UM * px_per_um)
+    chosen: Array = near & (np.arange(len(x)) == (distance.argmin() if len(x) else 0))
+    return chosen
+
+
+def counted(rule: str | Array, layout: str | Array, central: Array, whole: Array) -> Array:
+    """An analyser's neighbours have images of their own, so there only the central cell counts."""
+    return np.where((rule == "central") | ((rule == "auto") & (layout == SINGLE_CELL)), central, whole)

@@ -1,0 +1,130 @@
+"""The pictures that each run logs."""
+
+from collections.abc import Callable
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.stats import kruskal
+from sklearn.decomposition import PCA
+from sklearn.metrics import roc_curve
+
+from smearflow.arrays import Rgb
+from smearflow.classification.estimators import scaled
+from smearflow.evaluation.answers import Answers
+
+_STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+_COLOURS = [*matplotlib.color_sequences["tab10"], *matplotlib.color_sequences["tab20b"]]
+_LEADING, _MISTAKES = 6, 18
+
+
+def _figure(width: float, height: float) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def confusion(answers: Answers) -> Figure:
+    counts = pd.crosstab(answers.truth, answers.answer)
+    counts = counts.reindex(columns=[*counts.index, *counts.columns.difference(counts.index)], fill_value=0)
+    shares = counts.div(counts.sum(axis=1), axis=0).to_numpy()
+    figure = _figure(3.2 + 0.42 * counts.shape[1], 2.4 + 0.42 * len(counts))
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for row, column in np.argwhere(counts.to_numpy()):
+        axes.text(
+            column,
+            row,
+            str(counts.iat[row, column]),
+            ha="center",
+            va="center",
+            color="white" if shares[row, column] > 0.5 else "black",
+        )
+    axes.set_xticks(range(counts.shape[1]), counts.columns, rotation=45, ha="right")
+    axes.set_yticks(range(len(counts)), counts.index)
+    axes.set(xlabel="answer", ylabel="label")
+    return figure
+
+
+def roc(answers: Answers, classes: pd.DataFrame) -> Figure:
+    figure = _figure(7.5, 4.5)
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.8", label="chance")
+    for index, (name, auc) in enumerate(classes.get("auc", pd.Series(dtype=float)).dropna().items()):
+        curve = roc_curve(answers.truth == name, answers.probabilities[name])
+        axes.plot(*curve[:2], color=_COLOURS[index % len(_COLOURS)], label=f"{name}, AUC {auc:.3f}")
+    axes.set(xlabel="1 − specificity", ylabel="sensitivity")
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
+
+
+def principal_components(values: pd.DataFrame, labels: pd.Series) -> Figure:
+    projection = scaled(PCA(2, random_state=0))
+    points, figure = projection.fit_transform(values), _figure(7.5, 4.5)
+    axes = figure.subplots()
+    for index, name in enumerate(sorted(set(labels))):
+        axes.scatter(
+            *points[labels == name].T, s=9, alpha=0.7, linewidths=0, color=_COLOURS[index % len(_COLOURS)], label=name
+        )
+    first, second = projection[-1].explained_variance_ratio_
+    axes.set(xlabel=f"first component, {first:.0%} of the variance", ylabel=f"second component, {second:.0%}")
+    figure.legend(loc="outside right upper", frameon=False, markerscale=2)
+    return figure
+
+
+def leading_features(values: pd.DataFrame, labels: pd.Series, unit: pd.Series) -> Figure:
+    """Box plots of the cells. The tests take one median per patient and class, since a patient's cells are alike."""
+    ranks = values.rank(pct=True)
+    between = (ranks.groupby(labels).mean() - ranks.mean()).pow(2).mul(labels.value_counts(), axis=0).sum()
+    classes = sorted(set(labels))
+    figure = _figure(11, 3.5 + 0.35 * len(classes))
+    figure.suptitle(f"The features that differ most among {values.shape[1]}; p is not corrected for that choice")
+    for axes, name in zip(
+        figure.subplots(2, _LEADING // 2, sharey=True).flat, between.nlargest(_LEADING).index, strict=False
+    ):
+        medians = values[name].groupby([labels, unit]).median().dropna()
+        groups = [part for _, part in medians.groupby(level=0)]
+        test = (
+            f"Kruskal-Wallis p = {kruskal(*groups).pvalue:.2g}, n = {len(medians)}"
+            if len(groups) > 1 and medians.nunique() > 1
+            else ""
+        )
+        axes.boxplot(
+            [values[name][labels == label].dropna() for label in classes], orientation="horizontal", showfliers=False
+        )
+        axes.set_yticks(range(1, len(classes) + 1), classes)
+        axes.set_title(f"{name}\n{test}", fontsize=9)
+    return figure
+
+
+def worst_mistakes(answers: Answers, picture: Callable[[int], Rgb | None]) -> Figure:
+    wrong = answers.truth.index[~answers.right]
+    sureness = answers.probabilities.loc[wrong].max(axis=1).nlargest(_MISTAKES)
+    figure = _figure(11, 0.4 + 2.2 * max(1, -(-len(sureness) // 6)))
+    figure.suptitle(f"The surest {len(sureness)} of {len(wrong)} mistakes" if len(wrong) else "No mistakes")
+    for place, (row, sure) in enumerate(zip(sureness.index, sureness, strict=True), 1):
+        axes = figure.add_subplot(-(-len(sureness) // 6), 6, place)
+        if (rgb := picture(row)) is not None:
+            axes.imshow(rgb)
+        axes.set_title(
+            f"is {answers.truth[row]}\ncalled {answers.answer[row]}" + f", {sure:.0%}" * (sure > 0), fontsize=8
+        )
+        axes.axis("off")
+    return figure
+
+
+def draw_all(
+    answers: Answers,
+    classes: pd.DataFrame,
+    values: pd.DataFrame,
+    unit: pd.Series,
+    picture: Callable[[int], Rgb | None],
+    keep: Callable[[str, Figure], None],
+) -> None:
+    values = values.loc[values.index.intersection(answers.truth.index)].select_dtypes("number")
+    with matplotlib.rc_context(_STYLE):
+        keep("confusion_matrix", confusion(answers))
+        keep("roc_curves", roc(answers, classes))
+        keep("worst_mistakes", worst_mistakes(answers, picture))
+        if min(values.shape) > 1:
+            keep("pca", principal_components(values, answers.truth[values.index]))
+            keep("leading_features", leading_features(values, answers.truth[values.index], unit[values.index]))

@@ -1,0 +1,49 @@
+"""What each column means. The docs and the Parquet metadata are made from these records."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from smearflow.features.cell import REGIONS
+
+# The four papers, by the method that each describes; docs/methods.md has their titles.
+CASCADE, TEXTURE_SVM, SELECTED_SVM, FINE_TUNE = (
+    "cascade paper",
+    "texture-svm paper",
+    "selected-svm paper",
+    "fine-tune paper",
+)
+
+
+class Statistic(NamedTuple):
+    name: str
+    unit: str
+    definition: str
+    source: str
+
+
+class Column(NamedTuple):
+    name: str
+    family: str
+    region: str
+    channel: str
+    statistic: Statistic
+
+
+class Choice(NamedTuple):
+    """What a feature set takes of a family: these channels, and these statistics or, if none are named, all."""
+
+    channels: tuple[str, ...] = ()
+    statistics: tuple[str, ...] = ()
+
+    def wants(self, statistic: str) -> bool:
+        return not self.statistics or statistic in self.statistics
+
+
+def grid(family: str, infix: str, channels: Sequence[str], statistics: Sequence[Statistic]) -> list[Column]:
+    """A column for each region, channel and statistic, named `region_channel_infix_statistic`."""
+    return [
+        Column("_".join(filter(None, (region, channel, infix, statistic.name))), family, region, channel, statistic)
+        for region in REGIONS
+        for channel in channels
+        for statistic in statistics
+    ]

@@ -1,0 +1,96 @@
+"""Perimeters, hulls and outlines of one binary mask: uint8, with a rim of zeros."""
+
+import cv2
+import numpy as np
+from numba import njit
+
+from smearflow.arrays import Array
+
+_OUTLINE_POINTS = 128
+_HARMONICS = np.fft.fftfreq(_OUTLINE_POINTS, 1 / _OUTLINE_POINTS)
+_KEPT_HARMONICS = 12
+_LEAST_DENT_DEG = 20
+_PEELS = (0.3, 0.45, 0.6)
+
+
+@njit(cache=True)
+def perimeter_and_euler(mask: Array) -> tuple[float, int]:
+    """Crofton's perimeter from four directions, in pixels, and the Euler number with 8-connected pieces."""
+    a, width = mask.ravel(), mask.shape[1]
+    b, c, d = a[1:], a[width:], a[width + 1 :]
+    straight = diagonal = corners = np.int32(0)
+    for i in range(len(d)):
+        straight = np.int32(straight + (a[i] ^ b[i]) + (a[i] ^ c[i]))
+        diagonal = np.int32(diagonal + (a[i] ^ d[i]) + (b[i] ^ c[i]))
+        filled = np.uint8(a[i] + b[i] + c[i] + d[i])
+        corners = np.int32(corners + (filled == 1) - (filled == 3) - 2 * ((filled == 2) & (a[i] == d[i])))
+    return np.pi / 8 * (straight + diagonal / np.sqrt(2)), int(corners) // 4
+
+
+def edge_points(mask: Array) -> Array:
+    """(n, 2): x and y of the pixels on the outer edges of all pieces, less those in the middle of straight
+    stretches.
+    """
+    outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return np.concatenate(outlines)[:, 0]
+
+
+@njit(cache=True)
+def _fill(doubled: Array, height: int, width: int) -> Array:
+    """The pixels whose centres lie in or on a convex polygon, given in half pixels."""
+    left, right = np.full(height, 1e9), np.full(height, -1e9)
+    for corner in range(len(doubled)):
+        (x0, y0), (x1, y1) = doubled[corner - 1], doubled[corner]
+        if y0 != y1:
+            for row in range((min(y0, y1) + 1) // 2, max(y0, y1) // 2 + 1):
+                x = (x0 + (x1 - x0) * (2 * row - y0) / (y1 - y0)) / 2
+                left[row], right[row] = min(left[row], x), max(right[row], x)
+    result = np.zeros((height, width), np.uint8)
+    for row in range(height):
+        if left[row] <= right[row]:
+            result[row, int(np.ceil(left[row] - 1e-9)) : int(right[row] + 1e-9) + 1] = 1
+    return result
+
+
+def convex_hull(points: Array, shape: tuple[int, ...]) -> Array:
+    """The mask of the hull around the midpoints of the pixels' sides."""
+    sides = 2 * cv2.convexHull(points) + np.array([[1, 0], [-1, 0], [0, 1], [0, -1]], np.int32)
+    return _fill(cv2.convexHull(sides.reshape(-1, 2)).reshape(-1, 2), shape[0], shape[1])
+
+
+def depth(mask: Array) -> Array:
+    return cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+
+
+def lobes(mask: Array) -> int:
+    """The most thick parts that a nucleus falls into as its rim is peeled away."""
+    distance = depth(mask)
+    greatest, most = float(distance.max()), 1
+    for peel in _PEELS:
+        count, parts = cv2.connectedComponents((distance > peel * greatest).view(np.uint8))
+        if count - 1 > most:
+            most = max(most, np.count_nonzero(np.bincount(parts[distance > 1.35 * peel * greatest])))
+    return int(most)
+
+
+def dents(mask: Array) -> int:
+    """The concave stretches of the largest piece's outline, once that is smoothed to its first Fourier harmonics."""
+    outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    corners = max(outlines, key=cv2.contourArea)[:, 0] @ np.array([1, 1j])
+    start = np.abs(corners - corners.mean()).argmax()  # the same point however the image is turned
+    corners = np.concatenate([corners[start:], corners[: start + 1]])
+    along = np.concatenate([[0], np.abs(np.diff(corners)).cumsum()])
+    if along[-1] == 0:
+        return 0
+    spectrum = np.fft.fft(np.interp(np.arange(_OUTLINE_POINTS) * along[-1] / _OUTLINE_POINTS, along, corners))
+    tangent = np.fft.ifft(spectrum * 1j * _HARMONICS * (np.abs(_HARMONICS) <= _KEPT_HARMONICS))
+    turn = np.angle(tangent * tangent[np.arange(-1, _OUTLINE_POINTS - 1)].conj())  # OpenCV goes round against the clock
+    turn = np.roll(turn, -turn.argmin())
+    stretches = np.bincount(np.cumsum(turn <= 0), np.maximum(turn, 0))
+    return int(np.count_nonzero(stretches > np.radians(_LEAST_DENT_DEG)))
+
+
+def projections(mask: Array, radius_px: float) -> int:
+    """The pixels that a disc rolling inside the mask cannot reach."""
+    reach = depth((depth(mask) <= radius_px).view(np.uint8))
+    return int(np.count_nonzero((reach > radius_px + 1) & mask.view(bool)))

@@ -1,0 +1,104 @@
+"""How much of a channel lies in bright and in dark grains of each size.
+
+The probe grows in 8 steps of 0.1 µm radius, by a cross and a 3 × 3 square in turn, and never leaves the region. The
+granulometric curve (`gran`) is the change of the region's mean level from one opening (bright grains) or closing (dark
+grains) to the next. The pseudo-granulometric curve (`pseudogran`) uses erosions and dilations in their place.
+"""
+
+import numpy as np
+from numba import njit
+
+from smearflow.arrays import Array
+from smearflow.features import intensity
+from smearflow.features.catalogue import SELECTED_SVM, Choice, Column, Statistic, grid
+from smearflow.features.cell import Cell
+
+STEPS = 8
+_MOMENTS = [0, 1, 3, 4]
+_AXIS = "of the curve as a distribution over the radius, dark grains counting as negative; 0 for a flat region."
+STATISTICS = tuple(
+    Statistic(f"{curve}_{name}", unit, definition, SELECTED_SVM)
+    for curve in ("gran", "pseudogran")
+    for name, unit, definition in (
+        *(
+            (f"{shade}{step}", "level", f"The curve for {shade} grains at a radius of {step / 10} µm.")
+            for shade in ("dark", "bright")
+            for step in range(1, STEPS + 1)
+        ),
+        ("mean_um", "µm", f"Mean {_AXIS}"),
+        ("sd_um", "µm", f"Standard deviation {_AXIS}"),
+        ("skewness", "1", f"Skewness {_AXIS}"),
+        ("kurtosis", "1", f"Excess kurtosis {_AXIS}"),
+    )
+)
+
+
+@njit(cache=True)
+def _erode(source: Array, outside: Array, width: int, square: bool) -> Array:
+    """One step on a flat image that holds 255 outside the region, as the result does."""
+    result, count = np.full(len(source), 255, np.uint8), len(source) - 2 * width - 2
+    nw, n, ne = source, source[1:], source[2:]
+    w, here, e = source[width:], source[width + 1 :], source[width + 2 :]
+    sw, s, se = source[2 * width :], source[2 * width + 1 :], source[2 * width + 2 :]
+    out, wall = result[width + 1 :], outside[width + 1 :]
+    for i in range(count):
+        out[i] = min(here[i], n[i], s[i], w[i], e[i]) | wall[i]
+    if square:
+        for i in range(count):
+            out[i] = min(out[i], nw[i], ne[i], sw[i], se[i]) | wall[i]
+    return result
+
+
+@njit(cache=True)
+def _inverted(source: Array, outside: Array) -> Array:
+    result = np.empty_like(source)
+    for i in range(len(source)):
+        result[i] = (255 - source[i]) | outside[i]
+    return result
+
+
+@njit(cache=True)
+def _total(source: Array) -> int:
+    total = np.uint32(0)
+    for i in range(len(source)):
+        total = np.uint32(total + source[i])
+    return int(total)
+
+
+@njit(cache=True)
+def _losses(plane: Array, outside: Array) -> Array:
+    """(curve, dark or bright, STEPS), summed over the region."""
+    width, wall, result = plane.shape[1], outside.ravel(), np.empty((2, 2, STEPS))
+    for shade in range(2):  # a closing is the opening of the negative
+        eroded = _inverted(plane.ravel(), wall)
+        if shade:
+            eroded = _inverted(eroded, wall)
+        last_eroded, last_opened = _total(eroded), _total(_inverted(eroded, wall))
+        for step in range(STEPS):
+            eroded = _erode(eroded, wall, width, step % 2 == 1)
+            opened = _inverted(eroded, wall)
+            for back in range(step, -1, -1):
+                opened = _erode(opened, wall, width, back % 2 == 1)
+            now_eroded, now_opened = _total(eroded), _total(opened)
+            result[0, shade, step], result[1, shade, step] = now_opened - last_opened, last_eroded - now_eroded
+            last_eroded, last_opened = now_eroded, now_opened
+    return result
+
+
+def _curves(plane: Array, mask: Array) -> Array:
+    rows = []
+    for dark, bright in _losses(plane, mask - np.uint8(1)) / max(np.count_nonzero(mask), 1):
+        moments = intensity.describe(np.concatenate([dark[::-1], [0], bright]), 0.1, -0.1 * STEPS)[_MOMENTS]
+        rows += [dark, bright, moments if moments[0] == moments[0] else np.zeros(4)]
+    return np.concatenate(rows) if mask.any() else np.full(len(STATISTICS), np.nan)
+
+
+def columns(choice: Choice) -> list[Column]:
+    return grid("granulometry", "", choice.channels, STATISTICS)
+
+
+def measure(cell: Cell, choice: Choice) -> Array:
+    texture = cell.for_texture
+    return cell.per_region(
+        [np.array([_curves(texture.channel(name), mask) for mask in texture.masks]) for name in choice.channels]
+    )

@@ -1,0 +1,69 @@
+"""Statistics of the six detail images of a two-level Haar transform.
+
+The transform is the stationary one and coefficients are taken without their sign, so that shifting or flipping a cell
+changes nothing. A coefficient counts only if all the pixels under it lie in the region. `h`, `v` and `d` answer to
+horizontal, vertical and diagonal edges; level 1 spans 0.2 µm and level 2 spans 0.4 µm. For co-occurrence the
+coefficients are floored to whole numbers, and cut off at 63.
+"""
+
+import numpy as np
+from numba import njit
+
+from smearflow.arrays import Array
+from smearflow.features import cooccurrence, intensity
+from smearflow.features.catalogue import SELECTED_SVM, Choice, Column, grid
+from smearflow.features.cell import MIXED, OUTSIDE, Cell
+
+_FIRST_ORDER = 7
+STATISTICS = tuple(
+    statistic._replace(
+        name=prefix + statistic.name,
+        unit=statistic.unit.replace("the channel's, squared", "level²").replace("the channel's", "level"),
+        definition=statistic.definition.replace("the 256 levels", "the values"),
+        source=SELECTED_SVM,
+    )
+    for prefix, group in (("", intensity.STATISTICS[:_FIRST_ORDER]), ("glcm_", cooccurrence.STATISTICS[:13]))
+    for statistic in group
+)
+SUBIMAGES = tuple(f"haar{level}{direction}" for level in (1, 2) for direction in "hvd")
+
+
+@njit(cache=True)
+def _haar_step(plane: Array, gap: int) -> Array:
+    """The sum and the three absolute differences over each square of four pixels `gap` apart."""
+    result = np.zeros((4, *plane.shape), np.int16)
+    flat, below = plane.ravel(), gap * plane.shape[1]
+    b, c, d = flat[gap:], flat[below:], flat[below + gap :]
+    total, horizontal, vertical, diagonal = result[0].ravel(), result[1].ravel(), result[2].ravel(), result[3].ravel()
+    for i in range(len(d)):
+        total[i] = flat[i] + b[i] + c[i] + d[i]
+        horizontal[i] = abs(flat[i] + b[i] - c[i] - d[i])
+        vertical[i] = abs(flat[i] - b[i] + c[i] - d[i])
+        diagonal[i] = abs(flat[i] - b[i] - c[i] + d[i])
+    return result
+
+
+def _regions_under(regions: Array, gap: int) -> Array:
+    corners = np.stack([np.roll(regions, (-dy, -dx), (0, 1)) for dy in (0, gap) for dx in (0, gap)])
+    least, most = corners.min(axis=0), corners.max(axis=0)
+    return np.where((least == most) | (least == OUTSIDE), least, np.uint8(MIXED))
+
+
+def columns(choice: Choice) -> list[Column]:
+    return grid("wavelet", "", [f"{name}_{subimage}" for name in choice.channels for subimage in SUBIMAGES], STATISTICS)
+
+
+def measure(cell: Cell, choice: Choice) -> Array:
+    texture, values = cell.for_texture, []
+    first = _regions_under(texture.regions, 1)
+    under = {1: first, 2: _regions_under(first, 2)}
+    for name in choice.channels:
+        smooth = texture.channel(name).astype(np.int16)
+        for level, regions in under.items():
+            smooth, *details = _haar_step(smooth, level)
+            for detail in details:  # integer sums: the coefficient times 2 to the level
+                spread = intensity.first_order(detail, regions, int(detail.max()) + 1, 0.5**level, 0.0)
+                levels = np.minimum(detail >> level, cooccurrence.LEVELS - 1).astype(np.uint8)
+                pairs = cooccurrence.statistics(cooccurrence.count_pairs(levels, regions))
+                values.append(np.hstack([spread[:, :_FIRST_ORDER], pairs[:, :13]]))
+    return cell.per_region(values)

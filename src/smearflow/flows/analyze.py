@@ -1,0 +1,165 @@
+"""The flows that fill a store: `analyze` for given inputs, `ingest` for an inbox, `reprocess` for what is stored."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+from prefect import flow
+
+from smearflow.errors import InputError
+from smearflow.flows import execution, outcome
+from smearflow.flows.models import model_versions
+from smearflow.flows.outcome import Outcome
+from smearflow.flows.progress import watcher
+from smearflow.flows.workers import dask_workers
+from smearflow.planning import discovery, plan
+from smearflow.planning.grouping import Rules
+from smearflow.planning.stages import Options
+from smearflow.storage import schemas
+from smearflow.storage.index import EXAMPLES, Index, newest_per_sample
+from smearflow.storage.layout import Layout, open_layout
+from smearflow.storage.snapshot import distinct_names
+
+PixelSize = float | Literal["auto"] | None
+_NAMING = ["sample_id", "sample_origin", "sample_name", "grouping", "written_ns"]
+
+
+def overview(todo: plan.Plan, known: pd.DataFrame) -> pd.DataFrame:
+    """For each sample of a plan: its `files`, and how many images or regions need each stage."""
+    rows = todo.rows
+    own = newest_per_sample(rows[_NAMING]).set_index("sample_id", drop=False)
+    others = newest_per_sample(known.loc[~known.sample_id.isin(own.index), _NAMING])
+    stages = {name.removesuffix("_batch"): rows.todo & rows[name].isna() for name in schemas.BATCHES}
+    counts = pd.DataFrame({"files": rows.region == 0, "todo": rows.todo} | stages).groupby(rows.sample_id).sum()
+    return counts.assign(sample=distinct_names(pd.concat([own, others])), place=own.sample_origin).sort_values(
+        "sample", ignore_index=True
+    )
+
+
+def _carry_out(
+    layout: Layout, todo: plan.Plan, known: pd.DataFrame, workers: int | None, scheduler: str | None
+) -> Outcome:
+    watcher().found(overview(todo, known))
+    index = Index(layout)
+    with dask_workers(workers, scheduler) as pool:
+        analysed, kept = execution.execute(todo, index, pool)
+    files = todo.rows.loc[todo.rows.region == 0, ["sample_id", "path"]]
+    return outcome.conclude(layout, files, todo, analysed, kept)
+
+
+def _analyze_files(
+    files: pd.DataFrame, rules: Rules, store: str | Path, options: Options, workers: int | None, scheduler: str | None
+) -> Outcome:
+    layout = open_layout(store, create=True)
+    known = Index(layout).current()
+    todo = plan.for_inputs(files, rules, known, Index(layout, EXAMPLES).current(), options, model_versions(layout))
+    return _carry_out(layout, todo, known, workers, scheduler)
+
+
+@flow(name="analyze", persist_result=False)
+def analyze(
+    inputs: str | Path | list[str | Path],
+    store: str | Path,
+    pixel_size_um: PixelSize = None,
+    samples: str | Path | None = None,
+    features: str | None = None,
+    model: str | None = None,
+    segmenter: str | None = None,
+    sample_from: str | int | None = None,
+    count: str | None = None,
+    max_cells: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Outcome:
+    """Outline, measure, type and count the cells in image files or folders. Only what is new or changed is done."""
+    options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
+    files = discovery.find(inputs if isinstance(inputs, list) else [inputs])
+    return _analyze_files(files, Rules.parse(sample_from, samples and str(samples)), store, options, workers, scheduler)
+
+
+def _settled(inbox: str | Path, known: pd.DataFrame, settle_s: float) -> tuple[pd.DataFrame, int]:
+    """The inbox's files less those that are still being copied, and how many of those there are.
+
+    A copy can carry its original's time, so only a second look tells.
+    """
+    same = ["path", "size", "mtime_ns"]
+    first = discovery.find([inbox], may_be_empty=True)
+    if len(first.merge(known[same].dropna().drop_duplicates().astype({"size": int, "mtime_ns": int}))) == len(first):
+        return first, 0
+    time.sleep(settle_s)
+    second = discovery.find([inbox], may_be_empty=True)
+    steady = second.merge(first[same])
+    return steady, len(second) - len(steady)
+
+
+@flow(name="ingest", persist_result=False)
+def ingest(
+    inbox: str | Path,
+    store: str | Path,
+    settle_s: float = 10.0,
+    pixel_size_um: PixelSize = None,
+    samples: str | Path | None = None,
+    features: str | None = None,
+    model: str | None = None,
+    segmenter: str | None = None,
+    sample_from: str | int | None = None,
+    count: str | None = None,
+    max_cells: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Outcome:
+    """Analyse what is new in an inbox. A file that changes within `settle_s` seconds waits for the next run."""
+    options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
+    rules = Rules.parse(sample_from, samples and str(samples), inbox=True)
+    files, waiting = _settled(inbox, Index(open_layout(store, create=True)).current(), settle_s)
+    result = _analyze_files(files, rules, store, options, workers, scheduler)
+    return replace(result, remarks=result.remarks + [f"{waiting} files are still being copied."] * bool(waiting))
+
+
+def plan_reprocessing(
+    layout: Layout, options: Options, only: list[str] | None, rules: Rules, *, dry_run: bool = False
+) -> tuple[plan.Plan, pd.DataFrame]:
+    """The plan for the samples named in `only`, or for all, and the index that it was made from."""
+    known = Index(layout).current()
+    chosen, versions = known, model_versions(layout, keep=not dry_run)
+    if only:
+        names = distinct_names(newest_per_sample(known))
+        if unknown := set(only) - {*names, *names.index}:
+            raise InputError(f"The store has no sample {sorted(unknown)[0]!r}.")
+        chosen = known[known.sample_id.isin(names.index[names.isin(only) | names.index.isin(only)])]
+    if rules.sheet is None and rules.sample_from is None:
+        return plan.for_stored(chosen, options, versions), known
+    if (rules.sample_from or "").isdecimal():
+        raise InputError(
+            "A folder depth counts from an input folder. Give it to `smearflow analyze`, which redoes nothing."
+        )
+    stored = chosen.loc[(chosen.region == 0) & chosen.content_hash.notna(), ["path", "size", "mtime_ns", "written_ns"]]
+    files = stored.sort_values("written_ns").drop_duplicates("path", keep="last").drop(columns="written_ns")
+    files = files.astype({"size": int, "mtime_ns": int}).assign(root="", unreadable="").reset_index(drop=True)
+    return plan.for_inputs(files, rules, known, known[:0], options, versions), known
+
+
+@flow(name="reprocess", persist_result=False)
+def reprocess(
+    store: str | Path,
+    only: list[str] | None = None,
+    pixel_size_um: PixelSize = None,
+    samples: str | Path | None = None,
+    features: str | None = None,
+    model: str | None = None,
+    segmenter: str | None = None,
+    sample_from: str | None = None,
+    count: str | None = None,
+    max_cells: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Outcome:
+    """Bring the samples named in `only`, or all, up to the options and to the installed networks.
+
+    Only stale stages run.
+    """
+    layout, options = open_layout(store), Options(segmenter, features, model, pixel_size_um, count, max_cells)
+    todo, known = plan_reprocessing(layout, options, only, Rules.parse(sample_from, samples and str(samples)))
+    return _carry_out(layout, todo, known, workers, scheduler)

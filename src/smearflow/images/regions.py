@@ -1,0 +1,79 @@
+"""How a slide is cut into regions."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from smearflow.arrays import Array
+
+IMAGE, LARGE, SLIDE = "image", "large", "slide"  # the last two are cut into regions; a slide is a sample of its own
+SIDE_UM = 200.0
+MARGIN_UM = 20.0  # a cell centred in a region lies whole within its margin
+SEAM_UM = 1.5  # two regions' centroids of one cell differ by less, so at least one of them claims it
+_NEEDED_PX_PER_UM = 10.0
+_CELLS_PER_REGION = 10_000
+
+
+class Window(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    def overlap(self, other: "Window") -> "Window":
+        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def clip(self, width: int, height: int) -> "Window":
+        return self.overlap(Window(0, 0, width, height))
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def holds(self, x: Array, y: Array) -> Array:
+        inside: Array = (
+            (x >= self.left - 0.5) & (x < self.right - 0.5) & (y >= self.top - 0.5) & (y < self.bottom - 0.5)
+        )
+        return inside
+
+
+def blocks(width: int, height: int, side: int) -> list[Window]:
+    return [
+        Window(x, y, x + side, y + side).clip(width, height)
+        for y in range(0, height, side)
+        for x in range(0, width, side)
+    ]
+
+
+def own_window(region: Mapping[Any, Any]) -> Window:
+    return Window(*(int(region[side]) for side in Window._fields))
+
+
+def read_window(region: Mapping[Any, Any]) -> tuple[Window, int]:
+    """A region with its margin, and by how much it is shrunk: to the power of two nearest to what the networks need."""
+    step = 1
+    while 1 / (region["pixel_size_um"] * step) > _NEEDED_PX_PER_UM * 2**0.5:
+        step *= 2
+    grown = (
+        own_window(region)
+        .grown(round(MARGIN_UM / region["pixel_size_um"]))
+        .clip(int(region["width"]), int(region["height"]))
+    )
+    left, top = grown.left // step * step, grown.top // step * step
+    return Window(left, top, grown.right // step * step, grown.bottom // step * step), step
+
+
+def cell_numbers(region: int, numbers: Array) -> Array:
+    """Numbers that no other region's cells have. An ordinary image is region 0."""
+    unique: Array = numbers + region * _CELLS_PER_REGION
+    return unique
+
+
+def region_of(cell_number: int) -> int:
+    return cell_number // _CELLS_PER_REGION

@@ -1,0 +1,86 @@
+"""Outline all the red cells of an image at once, by casting rays from each one's core."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import logit
+
+from smearflow.arrays import Array
+from smearflow.networks import RED, RED_CORE, WHITE
+from smearflow.segmentation.instances import RED_CELLS
+from smearflow.segmentation.maps import Maps
+
+RAYS = 32
+DIRECTIONS = np.exp(2j * np.pi * np.arange(RAYS) / RAYS).astype(np.complex64)
+_STEP_UM = 0.3
+_REACH_UM = np.arange(0, 7.6, _STEP_UM, dtype=np.float32)
+_NEIGHBOURS = 4
+_MOST_HIDDEN = 0.13  # of a free cell's rays
+_REMAP_ROWS = 30_000  # OpenCV takes fewer than 2**15
+
+
+@dataclass(frozen=True)
+class Outlines:
+    centres: Array  # complex, in map pixels
+    radii_um: Array  # (cells, RAYS)
+    hidden: Array  # (cells, RAYS): the ray ends at another cell or at the image's edge
+
+    @property
+    def free(self) -> Array:
+        free: Array = self.hidden.mean(axis=1) <= _MOST_HIDDEN
+        return free
+
+
+def sample(plane: Array, points: Array, beyond: float) -> Array:
+    """A float32 plane at complex points of the shape (cells, ...)."""
+    flat = np.ascontiguousarray(points, np.complex64).reshape(len(points), -1, 1).view(np.float32)
+    parts = [
+        cv2.remap(plane, flat[start : start + _REMAP_ROWS], None, cv2.INTER_LINEAR, borderValue=beyond)
+        for start in range(0, len(flat), _REMAP_ROWS)
+    ]
+    return np.concatenate(parts).reshape(points.shape)
+
+
+def _centres(maps: Maps) -> tuple[Array, Array]:
+    """Each cell's middle, and the number of the connected cluster that it lies in."""
+    body = (maps.logits[RED] > 0) & (maps.logits[WHITE] <= 0)
+    _, clusters, sizes, middles = cv2.connectedComponentsWithStats(body.view(np.uint8), connectivity=4)
+    core = body & (maps.logits[RED_CORE] > logit(RED_CELLS.core_level))
+    _, _, core_sizes, cores = cv2.connectedComponentsWithStats(core.view(np.uint8), connectivity=4)
+    cores = cores[1:][core_sizes[1:, cv2.CC_STAT_AREA] >= RED_CELLS.least_core_um2 * maps.px_per_um**2]
+    cluster = clusters[tuple(cores[:, ::-1].round().astype(int).T)]
+    cores_in = np.bincount(cluster, minlength=len(sizes))
+    large = sizes[:, cv2.CC_STAT_AREA] >= RED_CELLS.least_area_um2 * maps.px_per_um**2
+    one_cell = sizes[:, cv2.CC_STAT_AREA] < 60 * maps.px_per_um**2
+    alone = np.flatnonzero((large & (cores_in <= 1) & (one_cell | (cores_in == 0)))[1:]) + 1
+    shared = ~np.isin(cluster, alone) & large[cluster] & (cluster > 0)
+    return np.concatenate([middles[alone], cores[shared]]) @ np.array([1, 1j]), np.concatenate([alone, cluster[shared]])
+
+
+def _halfway_to_neighbours(centres: Array, cluster: Array) -> Array:
+    """(cells, RAYS): how far each ray runs before it is nearer to another cell of its cluster, in pixels."""
+    points = np.column_stack([centres.real, centres.imag])
+    nearest = KDTree(points).query(points, range(2, _NEIGHBOURS + 2))[1]
+    nearest = np.where(nearest < len(centres), nearest, np.arange(len(centres))[:, None])
+    offsets = ((centres[nearest] - centres[:, None]) * (cluster[nearest] == cluster[:, None]))[..., None]
+    towards = (offsets * DIRECTIONS.conj()).real
+    reach: Array = np.where(towards > 1e-3, np.abs(offsets) ** 2 / (2 * np.maximum(towards, 1e-3)), np.inf).min(axis=1)
+    return reach
+
+
+def outline(maps: Maps) -> Outlines:
+    centres, cluster = _centres(maps)
+    if not len(centres):
+        return Outlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool))
+    along = centres.astype(np.complex64)[:, None, None] + DIRECTIONS[:, None] * (_REACH_UM * np.float32(maps.px_per_um))
+    body = sample(maps.logits[RED], along, -9)
+    body[..., 0], body[..., -1] = np.maximum(body[..., 0], 0.1), -9
+    first_out = (body <= 0).argmax(axis=2)[..., None]
+    inner, outer = (np.take_along_axis(body, first_out - back, axis=2)[..., 0] for back in (1, 0))
+    radii_um = (first_out[..., 0] - 1 + inner / (inner - outer)) * _STEP_UM
+    limit_um = _halfway_to_neighbours(centres, cluster) / maps.px_per_um
+    just_past = centres[:, None] + DIRECTIONS * (radii_um + 0.25) * maps.px_per_um
+    hidden = (limit_um < radii_um) | (sample(maps.logits[WHITE], just_past, 99) > 0)
+    return Outlines(centres, np.minimum(radii_um, limit_um), hidden)

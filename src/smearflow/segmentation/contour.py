@@ -1,0 +1,87 @@
+"""Rosin's and a histogram threshold for nuclei, then colour transfer and an active contour for each cell.
+
+After "Automated Decision Support System for Detection of Leukemia from Peripheral Blood Smear Images". Its constants
+are in pixels of an unstated size; they are read here at 20 px/µm.
+"""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from skimage.filters import threshold_multiotsu
+from skimage.segmentation import morphological_chan_vese
+
+from smearflow.arrays import Array, Labels, Mask, Rgb
+from smearflow.segmentation import classical
+from smearflow.segmentation.classical import PX_PER_UM, morph
+from smearflow.segmentation.instances import components
+from smearflow.segmentation.maps import Maps
+
+_MARGIN_UM = 5.5
+_BACKGROUND_GREY = 218
+_TEMPLATE_MEAN, _TEMPLATE_SD = np.array([186.0, 143.0, 126.0]), np.array([60.0, 12.0, 21.0])  # 8-bit Lab
+_CONTOUR_STEPS = 10
+
+
+def rosin_threshold(histogram: Array) -> int:
+    """The level farthest below the line from the histogram's peak to its last bin."""
+    peak = int(histogram.argmax())
+    tail = histogram[peak:]
+    return peak + int((np.linspace(tail[0], tail[-1], len(tail)) - tail).argmax())
+
+
+def nucleus_threshold(green: Array) -> int:
+    # The paper's histogram ends at 150, below its red cells. Here it ends where this image's red cells begin.
+    end = int(threshold_multiotsu(green, 3)[0]) + 1
+    histogram = ndimage.gaussian_filter1d(np.bincount(green.ravel(), minlength=256).astype(float), 2)[:end]
+    foot = rosin_threshold(histogram)
+    mode = int(histogram[: foot + 1].argmax())
+    return 70 if mode < 50 and end > 70 else mode
+
+
+def _nuclei(green: Array) -> Labels:
+    dark = ndimage.binary_fill_holes(morph(green <= nucleus_threshold(green), cv2.MORPH_CLOSE, 0.2))
+    pieces = components(dark, 0)
+    area_um2 = np.bincount(pieces.ravel())[pieces] / PX_PER_UM**2
+    closed = morph(dark & (area_um2 <= 62.5), cv2.MORPH_CLOSE, 0.7) | morph(
+        dark & (area_um2 > 62.5), cv2.MORPH_CLOSE, 0.4
+    )
+    return classical.whole_nuclei(closed)
+
+
+def transfer_colour(rgb: Rgb) -> Rgb:
+    """Give each Lab channel the template's mean and spread."""
+    lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
+    moved = (lab - lab.mean(axis=(0, 1))) / np.maximum(lab.std(axis=(0, 1)), 1) * _TEMPLATE_SD + _TEMPLATE_MEAN
+    return cv2.cvtColor(moved.clip(0, 255).astype(np.uint8), cv2.COLOR_Lab2RGB)
+
+
+def _start(nucleus: Mask) -> Mask:
+    """The hull of the nucleus and its quarter turn, grown by as much cytoplasm as its size and shape suggest."""
+    outlines, _ = cv2.findContours(nucleus.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    points = np.concatenate(outlines)[:, 0]
+    area_um2, perimeter_um = nucleus.sum() / PX_PER_UM**2, sum(cv2.arcLength(o, True) for o in outlines) / PX_PER_UM
+    circularity = 4 * np.pi * area_um2 / perimeter_um**2
+    middle = np.array(ndimage.center_of_mass(nucleus))[::-1]
+    turned = ((points - middle) @ np.array([[0, 1], [-1, 0]]) + middle).round().astype(np.int32)
+    hull = cv2.fillConvexPoly(np.zeros(nucleus.shape, np.uint8), cv2.convexHull(np.vstack([points, turned])), 1)
+    radius_um = 1.0 if area_um2 < 150 and circularity > 0.8 else 1.5 if area_um2 < 125 and circularity < 0.7 else 2.25
+    return morph(hull.view(bool), cv2.MORPH_DILATE, radius_um)
+
+
+def _method(rgb: Rgb) -> tuple[Labels, Labels]:
+    nuclei = _nuclei(np.ascontiguousarray(rgb[..., 1]))
+    cells, margin = nuclei.copy(), round(_MARGIN_UM * PX_PER_UM)
+    for number, box in enumerate(ndimage.find_objects(nuclei), 1):
+        if box:
+            crop = tuple(slice(max(axis.start - margin, 0), axis.stop + margin) for axis in box)
+            grey, nucleus = cv2.cvtColor(transfer_colour(rgb[crop]), cv2.COLOR_RGB2GRAY), nuclei[crop] == number
+            grey[grey > _BACKGROUND_GREY] = 0
+            grey[nucleus] = grey.max()  # or the contour, seeking what is bright, would leave a dark nucleus out
+            inside = morphological_chan_vese(grey, _CONTOUR_STEPS, _start(nucleus), smoothing=2) > 0
+            pieces = components(ndimage.binary_fill_holes(inside | nucleus), 0)
+            cells[crop][np.isin(pieces, pieces[nucleus]) & (cells[crop] == 0)] = number
+    return cells, nuclei
+
+
+def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

@@ -1,0 +1,50 @@
+"""Spatial kernel fuzzy c-means into nucleus, cytoplasm and surround.
+
+After "Feature Analysis and Automatic Identification of Leukemic Lineage Blast Cells and Reactive Lymphoid Cells from
+Peripheral Blood Cell Images", which names the method and gives no constants.
+"""
+
+import cv2
+import numpy as np
+
+from smearflow.arrays import Array, Labels, Rgb
+from smearflow.segmentation import classical
+from smearflow.segmentation.maps import Maps
+
+_WINDOW_UM = 0.8
+_STEPS = 15
+_KERNEL_SD = 2.0  # in spreads of the image's colours
+
+
+def memberships(colours: Array, centres: Array) -> tuple[Array, Array]:
+    """Cluster (height, width, 3) colours with a Gaussian kernel and a fuzziness of 2, each pixel swayed by
+    its window.
+    """
+    pixels, side = colours.reshape(-1, 3), 2 * round(_WINDOW_UM * classical.PX_PER_UM / 2) + 1
+    spread, squares = _KERNEL_SD**2 * pixels.var(axis=0).sum(), (pixels**2).sum(axis=1)
+    for _ in range(_STEPS):
+        kernel = np.exp(-np.maximum(squares - 2 * centres @ pixels.T + (centres**2).sum(axis=1)[:, None], 0) / spread)
+        shares = 1 / (1 - kernel + 1e-6)
+        shares /= shares.sum(axis=0)
+        shares *= np.stack([cv2.blur(plane.reshape(colours.shape[:2]), (side, side)).ravel() for plane in shares])
+        shares /= shares.sum(axis=0)
+        weights = shares**2 * kernel
+        centres = weights @ pixels / (weights.sum(axis=1, keepdims=True) + 1e-9)
+    return shares.reshape(-1, *colours.shape[:2]), centres
+
+
+def _method(rgb: Rgb) -> tuple[Labels, Labels]:
+    lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab).astype(np.float32) - 128
+    pixels = lab.reshape(-1, 3)
+    dark, light = (pixels[order].mean(axis=0) for order in np.array_split(pixels[:, 0].argsort(), 100)[::98][:2])
+    shares, centres = memberships(lab, np.linspace(dark, light, 4, dtype=np.float32))
+    cluster = shares[centres[:, 0].argsort()].argmax(axis=0)  # 0 is the darkest, 3 the glass
+    nuclei = classical.whole_nuclei(cluster == 0)
+    # Of the two middle clusters, one that does not hug the nuclei is red cells.
+    ring = classical.morph(nuclei > 0, cv2.MORPH_DILATE, 2.0) & ~classical.morph(nuclei > 0, cv2.MORPH_DILATE, 0.5)
+    hugging = np.bincount(cluster[ring], minlength=4) > 0.15 * ring.sum()
+    return classical.cells_around(nuclei, (cluster < 3) & hugging[cluster]), nuclei
+
+
+def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

@@ -1,0 +1,123 @@
+"""The append-only Delta table that names each image's batches. For each sample, path and region the newest row wins."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import CommitProperties, DeltaTable, QueryBuilder, write_deltalake
+from deltalake.exceptions import DeltaError, TableNotFoundError
+
+from smearflow.errors import StoreError
+from smearflow.storage import schemas
+from smearflow.storage.layout import Layout
+
+Row = dict[str, Any]
+IMAGES, EXAMPLES = "images", "examples"  # what was analysed, and what was only trained or tested on
+_MOST_FILES = 24
+_SETTINGS = {"delta.checkpointInterval": "20", "delta.logRetentionDuration": "interval 7 days"}
+_TYPES = {
+    pa.int32(): pd.Int32Dtype(),
+    pa.int64(): pd.Int64Dtype(),
+    pa.list_(pa.float32()): pd.ArrowDtype(pa.list_(pa.float32())),
+}
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas(types_mapper=_TYPES.get, use_threads=False)
+    return frame
+
+
+def to_table(rows: pd.DataFrame) -> pa.Table:
+    """Columns that `rows` lacks are null."""
+    return pa.table(
+        [
+            pa.array(rows[f.name], f.type, from_pandas=True) if f.name in rows else pa.nulls(len(rows), f.type)
+            for f in schemas.INDEX
+        ],
+        schema=schemas.INDEX,
+    )
+
+
+def newest_per_sample(rows: pd.DataFrame) -> pd.DataFrame:
+    """The row that has each sample's present name and place."""
+    order = np.argsort(rows.written_ns.to_numpy(np.int64, na_value=0), kind="stable")
+    return rows.iloc[order[~rows.sample_id.iloc[order].duplicated(keep="last").to_numpy()]]
+
+
+@dataclass(frozen=True)
+class Index:
+    layout: Layout
+    name: str = IMAGES
+
+    @property
+    def _url(self) -> str:
+        return self.layout.url("index", self.name)
+
+    def _open(self) -> DeltaTable | None:
+        try:
+            return DeltaTable(self._url) if (self.layout.root / "index" / self.name).exists() else None
+        except TableNotFoundError:
+            return None
+        except (DeltaError, OSError) as error:
+            raise StoreError(f"Could not read the store {self.layout.location}: {error}") from error
+
+    def version(self) -> int:
+        table = self._open()
+        return -1 if table is None else table.version()
+
+    def _select(self, columns: list[str], condition: str = "true") -> pa.Table:
+        schema, table = pa.schema(map(schemas.INDEX.field, columns)), self._open()
+        if table is None:
+            return schema.empty_table()
+        quoted = ", ".join(f'"{name}"' for name in columns)
+        stream = QueryBuilder().register("rows", table).execute(f"select {quoted} from rows where {condition}")
+        return pa.Table.from_batches([batch.cast(schema) for batch in pa.RecordBatchReader.from_stream(stream)], schema)
+
+    def history(self, columns: list[str]) -> pd.DataFrame:
+        return to_frame(self._select(columns))
+
+    def current(self) -> pd.DataFrame:
+        """The rows in force, sorted by their key."""
+        table = self._select(schemas.INDEX.names)
+        order = pc.sort_indices(table, [(name, "ascending") for name in (*schemas.KEY, "written_ns")])
+        keys = table.select([*schemas.KEY, "state"]).take(order)
+        newest = np.zeros(len(keys), bool)
+        newest[-1:] = True
+        for name in schemas.KEY:
+            newest[:-1] |= pc.not_equal(keys[name][:-1], keys[name][1:]).to_numpy(zero_copy_only=False)
+        kept = order.filter(pa.array(newest & pc.not_equal(keys["state"], schemas.GONE).to_numpy(zero_copy_only=False)))
+        return to_frame(table.take(kept))
+
+    def append(self, rows: pa.Table, after_ns: int = 0) -> None:
+        """One commit. `after_ns` is the newest row that the writer has seen, in case its own clock is behind."""
+        if not len(rows):
+            return
+        stamps = max(time.time_ns(), after_ns + 1) + np.arange(len(rows))
+        rows = rows.set_column(len(schemas.INDEX) - 1, "written_ns", pa.array(stamps))
+        with self.layout.writing():
+            if self._open() is None:
+                try:
+                    DeltaTable.create(self._url, schemas.INDEX, mode="ignore", configuration=_SETTINGS)
+                except DeltaError:
+                    if self._open() is None:  # otherwise another run has just made it
+                        raise
+            write_deltalake(self._url, rows, mode="append", commit_properties=CommitProperties(max_commit_retries=100))
+
+    def compact(self, keep_hours: int) -> None:
+        """Join the commits' small files, so that reading does not slow with the number of runs."""
+        table = self._open()
+        if table is not None and len(table.file_uris()) > _MOST_FILES:
+            try:
+                table.optimize.compact(target_size=8 << 20, max_concurrent_tasks=1)
+                table.vacuum(keep_hours, dry_run=False, enforce_retention_duration=False)
+            except DeltaError:
+                return  # another run is compacting the same files

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks: read, call the science, write."""

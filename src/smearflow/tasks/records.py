@@ -1,0 +1,70 @@
+"""Turn the science's results for one image into rows of the store's tables."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from smearflow.analysis.outlining import Outlined
+from smearflow.arrays import Array, Columns, Rgb
+from smearflow.differential import repeats
+from smearflow.images.encode import jpeg
+from smearflow.images.resample import square_around
+from smearflow.storage.schemas import RADIUS_STEP_UM
+
+_SMALL_UM, _SMALL_PX = 13.0, 64
+_OUTLINE_TOLERANCE_PX = 0.6
+_MOST_SCHISTOCYTES = 4
+
+
+def _rings(mask: Array, corner: complex, step: int) -> list[Array]:
+    """The outer outlines, largest first, each as x, y, x, y, ... in the pixels of the file."""
+    found, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    rings = [
+        cv2.approxPolyDP(ring, _OUTLINE_TOLERANCE_PX, True) for ring in sorted(found, key=cv2.contourArea, reverse=True)
+    ]
+    return [(ring[:, 0] * step + (corner.real, corner.imag)).astype(np.float32).ravel() for ring in rings]
+
+
+def outlines(outlined: Outlined, chosen: Array, crops: Array, origin: complex, step: int) -> dict[str, list[Any]]:
+    """`origin` is where the analysed picture's first pixel lies in the file, and `step` the size of its pixels."""
+    cells, red = outlined.cells, outlined.red_cells
+    red_points = red["x"] + 1j * red["y"]
+    columns: dict[str, list[Any]] = {
+        "outline": [],
+        "nucleus_outlines": [],
+        "landmarks_um": [],
+        "crop": [jpeg(crop) for crop in crops],
+    }
+    for index in np.flatnonzero(chosen):
+        box = outlined.boxes[index]
+        corner = origin + step * complex(box[1].start, box[0].start)
+        columns["outline"].append(_rings(outlined.cell_mask[box] == index + 1, corner, step)[0])
+        columns["nucleus_outlines"].append(_rings(outlined.nucleus_mask[box] == index + 1, corner, step))
+        columns["landmarks_um"].append(
+            repeats.landmarks(complex(cells["x"][index], cells["y"][index]), red_points, outlined.px_per_um)
+        )
+    return columns
+
+
+def packed_radii(red: Columns) -> Array:
+    steps = np.clip(np.rint(red["radii_um"].astype(np.float32) / RADIUS_STEP_UM), 0, 255).astype(np.uint8)
+    return steps.view(f"V{steps.shape[1]}")[:, 0]
+
+
+def gallery(rgb: Rgb, red: Columns, platelets: Columns, px_per_um: float) -> dict[str, list[Any]]:
+    """Pictures of a few of an image's red cells and platelets: the clearest of each shape.
+
+    All would swell the store.
+    """
+    order = np.flatnonzero(red["free"])
+    order = order[np.argsort(-red["confidence"][order])]
+    shapes = red["counted_as"][order]
+    picks = {*np.unique(shapes, return_index=True)[1], *np.flatnonzero(shapes == "schistocyte")[:_MOST_SCHISTOCYTES]}
+    spots = [(str(shapes[at]), red["x"][order[at]], red["y"][order[at]]) for at in sorted(picks)]
+    for at in np.unique(platelets["in_clump"], return_index=True)[1]:
+        spots.append(
+            ("platelet_clump" if platelets["in_clump"][at] else "platelet", platelets["x"][at], platelets["y"][at])
+        )
+    pictures = [jpeg(square_around(rgb, float(x), float(y), _SMALL_UM * px_per_um, _SMALL_PX), 80) for _, x, y in spots]
+    return {"subject": [subject for subject, _, _ in spots], "jpeg": pictures}

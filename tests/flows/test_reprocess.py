@@ -1,0 +1,116 @@
+import errno
+import shutil
+import threading
+import time
+
+import pytest
+from comparing import assert_same_results, batch_files, counts
+from drawing import write_cells
+
+import smearflow
+from smearflow.flows import execution, ledger
+from smearflow.flows.analyze import ingest
+from smearflow.storage.layout import Layout
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    write_cells(tmp_path / "in" / "a", ["monocyte"] * 3)
+    write_cells(tmp_path / "in" / "b", ["blast"] * 3)
+    return tmp_path / "in"
+
+
+def test_only_the_stage_that_changed_is_redone_and_options_stay(analyze, reprocess, inbox, tmp_path):
+    store = tmp_path / "store"
+    analyze(inbox, store)
+    before = batch_files(store)
+    assert reprocess(store, only=["b"], features="shape,wavelet").analysed == 3
+    assert {table for table, names in batch_files(store).items() if names != before[table]} == {"features"}
+    write_cells(inbox / "b", ["blast"], 7)
+    assert (analyze(inbox, store).analysed, reprocess(store).analysed) == (1, 0)
+    assert smearflow.open_store(store).images().groupby("sample").features.agg(set).tolist() == [
+        {"standard"},
+        {"shape,wavelet"},
+    ]
+    reprocess(store, features="full", segmenter="threshold")
+    analyze(inbox, tmp_path / "fresh", features="full", segmenter="threshold")
+    assert_same_results(store, tmp_path / "fresh")
+
+
+def test_a_missing_source_is_reported_and_keeps_its_results(analyze, reprocess, inbox, tmp_path):
+    analyze(inbox, tmp_path / "store")
+    (inbox / "a" / "0.jpg").unlink()
+    outcome = reprocess(tmp_path / "store", segmenter="threshold")
+    assert outcome.refused == {f"{inbox}/a/0.jpg": "it has gone missing. Its earlier results are kept."}
+    assert smearflow.open_store(tmp_path / "store").images().segmenter.tolist() == ["network"] + ["threshold"] * 5
+    assert counts(tmp_path / "store") == {"a": 3, "b": 3}
+
+
+def test_readers_see_a_samples_old_results_whole_until_it_is_done(analyze, reprocess, inbox, tmp_path, monkeypatch):
+    analyze(inbox, tmp_path / "store")
+    monkeypatch.setattr(execution, "_MOST_IMAGES", 1)
+    monkeypatch.setattr(ledger, "_COMMIT_EVERY_S", 0)
+    seen, commit = [], ledger.Ledger.commit
+
+    def commit_and_look(self):
+        commit(self)
+        seen.append("".join(smearflow.open_store(tmp_path / "store").images().segmenter.str[0]))
+
+    monkeypatch.setattr(ledger.Ledger, "commit", commit_and_look)
+    reprocess(tmp_path / "store", segmenter="threshold")
+    assert list(dict.fromkeys(seen)) == ["nnnnnn", "tttnnn", "tttttt"]
+
+
+@pytest.mark.parametrize("failing", ["batches/outlines", "batches/types", "samples.parquet", "reports/"])
+def test_a_full_disk_gives_a_clear_error_and_no_half_result(analyze, inbox, tmp_path, monkeypatch, failing):
+    analyze(inbox, tmp_path / "undisturbed")
+    put, allowed = Layout.put, iter([True] if failing.startswith("batches") else [])
+
+    def put_until_full(self, name, content, **options):
+        if name.startswith(failing) and not next(allowed, False):
+            with self.writing():
+                raise OSError(errno.ENOSPC, "No space left on device")
+        put(self, name, content, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(execution, "_MOST_IMAGES", 2)
+        patch.setattr(Layout, "put", put_until_full)
+        with pytest.raises(smearflow.StoreError, match="No space left on device"):
+            analyze(inbox, tmp_path / "store")
+    store = smearflow.open_store(tmp_path / "store")
+    assert len(store.images()) == len(store.cells()) == len(store.features()) == 6 - store.samples().n_pending.sum()
+    analyze(inbox, tmp_path / "store")
+    assert_same_results(tmp_path / "store", tmp_path / "undisturbed")
+    assert len(list((tmp_path / "store" / "reports").glob("*.html"))) == 3
+
+
+def test_ingestion_waits_for_a_copy_updates_a_sample_and_leaves_loose_files(inline, inbox, tmp_path):
+    store, whole = tmp_path / "store", (write_cells(tmp_path / "spare", ["blast"], 8) / "8.jpg").read_bytes()
+    shutil.copy(tmp_path / "spare" / "8.jpg", inbox / "loose.jpg")
+    done = threading.Event()
+
+    def copy_slowly():
+        with (inbox / "b" / "8.jpg").open("wb", buffering=0) as file:
+            for start in range(0, len(whole), 10):
+                file.write(whole[start : start + 10])
+                done.wait(0.01)
+
+    (copying := threading.Thread(target=copy_slowly)).start()
+    time.sleep(0.05)
+    first = inline(ingest, inbox, store, settle_s=0.3)
+    done.set()
+    copying.join()
+    assert (first.analysed, first.remarks) == (6, ["1 files are still being copied."])
+    assert list(first.refused) == [f"{inbox}/loose.jpg"]
+    assert inline(ingest, inbox, store, settle_s=0).analysed == 1
+    assert counts(store) == {"a": 3, "b": 4}
+
+
+def test_an_empty_inbox_is_no_error(inline, tmp_path):
+    (tmp_path / "in").mkdir()
+    assert inline(ingest, tmp_path / "in", tmp_path / "store").analysed == 0
+    store = smearflow.open_store(tmp_path / "store")
+    assert [
+        len(table())
+        for table in (store.images, store.cells, store.samples, store.features, store.red_cells, store.corrections)
+    ] == [0] * 6

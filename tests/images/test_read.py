@@ -1,0 +1,150 @@
+import io
+import struct
+import subprocess
+import sys
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from drawing import single
+from PIL import Image, ImageCms, ImageOps
+from scipy import ndimage
+
+from smearflow.errors import ImageError
+from smearflow.images.read import decode
+
+RGB = single("eosinophil").rgb[:300]
+DEEP = RGB.astype(np.uint16)
+
+
+def saved(image, form, **options):
+    buffer = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, form, **options)
+    return buffer.getvalue()
+
+
+def tiff(values, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, values, **options)
+    return buffer.getvalue()
+
+
+def blurred(sigma):
+    return ndimage.gaussian_filter(RGB, (sigma, sigma, 0))
+
+
+FORMS = {
+    "bmp": lambda: saved(RGB, "BMP"),
+    "webp": lambda: saved(RGB, "WEBP", lossless=True),
+    "heic": lambda: saved(RGB, "HEIF", quality=95),
+    "jpeg 2000": lambda: saved(RGB, "JPEG2000"),
+    "progressive jpeg": lambda: saved(RGB, "JPEG", quality=97, progressive=True),
+    "jpeg with an srgb profile": lambda: saved(
+        RGB, "JPEG", quality=97, icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    ),
+    "cmyk jpeg": lambda: saved(Image.fromarray(RGB).convert("CMYK"), "JPEG", quality=97),
+    "cmyk tiff": lambda: saved(Image.fromarray(RGB).convert("CMYK"), "TIFF"),
+    "palette png": lambda: saved(Image.fromarray(RGB).quantize(256), "PNG"),
+    "palette tiff": lambda: saved(Image.fromarray(RGB).quantize(256), "TIFF"),
+    "png with a fourth channel of zeros": lambda: saved(np.dstack([RGB, 0 * RGB[..., 0]]), "PNG"),
+    "tiff with a fourth channel": lambda: tiff(np.dstack([RGB, RGB[..., 0]]), photometric="rgb"),
+    "16-bit png": lambda: imagecodecs.png_encode(DEEP * 257),
+    "12 bits in a 16-bit png": lambda: imagecodecs.png_encode(DEEP * 16),
+    "10 bits in a 16-bit tiff": lambda: tiff(DEEP * 4, photometric="rgb"),
+    "12 bits in a 16-bit tiff": lambda: tiff(DEEP * 16, photometric="rgb"),
+    "8 bits in a 16-bit tiff": lambda: tiff(DEEP, photometric="rgb"),
+    "float tiff": lambda: tiff(RGB / np.float32(255), photometric="rgb"),
+    "lzw tiff": lambda: tiff(RGB, compression="lzw"),
+    "jpeg in tiff": lambda: tiff(RGB, compression="jpeg"),
+    "planar tiff": lambda: tiff(RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
+    "imagej composite": lambda: tiff(RGB.transpose(2, 0, 1), imagej=True, metadata={"axes": "CYX"}),
+    "ome channels as blue, green, red": lambda: tiff(
+        RGB.transpose(2, 0, 1)[::-1],
+        ome=True,
+        photometric="minisblack",
+        metadata={"axes": "CYX", "Channel": {"Name": ["Blue", "Green", "Red"]}},
+    ),
+    "focus stack": lambda: tiff(np.stack([blurred(6), blurred(3), RGB, blurred(3)]), photometric="rgb"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_picture(form):
+    picture = decode(FORMS[form]())
+    assert np.abs(picture.rgb.astype(int) - RGB).mean() < 2.5
+    assert picture.pixel_size_um is None
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_every_orientation_is_turned_upright_as_pillow_would(orientation, form):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = saved(RGB, form, exif=exif)
+    assert np.array_equal(decode(content).rgb, ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
+
+
+@pytest.mark.parametrize(
+    ("content", "size_um"),
+    [
+        (lambda: saved(RGB, "JPEG", dpi=(96, 96)), None),
+        (lambda: tiff(RGB, resolution=(300, 300), resolutionunit="INCH"), None),
+        (lambda: saved(RGB, "PNG", dpi=(254_000, 254_000)), 0.1),
+        (lambda: tiff(RGB, resolution=(125_000, 125_000), resolutionunit="CENTIMETER"), 0.08),
+        (lambda: tiff(RGB, imagej=True, resolution=(8, 8), metadata={"unit": "micron"}), 0.125),
+        (lambda: tiff(RGB, ome=True, metadata={"PhysicalSizeX": 70, "PhysicalSizeXUnit": "nm"}), 0.07),
+    ],
+)
+def test_only_a_microscopes_pixel_size_is_taken(content, size_um):
+    assert decode(content()).pixel_size_um == pytest.approx(size_um)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda: b"", "empty"),
+        (lambda: b"<html>Not found</html>", "not an image"),
+        (lambda: saved(RGB, "JPEG")[:4000], "cut short"),
+        (lambda: saved(RGB, "PNG")[:40_000], "cut short"),
+        (lambda: tiff(RGB)[:100_000], "cut short"),
+        (lambda: saved(RGB[..., 1], "PNG"), "monochrome"),
+        (lambda: saved(RGB[..., [1, 1, 1]], "JPEG"), "monochrome"),
+        (lambda: tiff(DEEP[..., 1]), "monochrome"),
+        (lambda: saved(RGB[:8, :8], "PNG"), "too small"),
+        (lambda: tiff(np.stack([RGB, single("blast").rgb[60:]]), photometric="rgb"), "different fields"),
+        (lambda: tiff(np.zeros((201, 16, 16, 3), np.uint8), photometric="rgb"), "more than 200 pages"),
+    ],
+)
+def test_a_refusal_names_the_cause(content, cause):
+    with pytest.raises(ImageError, match=cause):
+        decode(content())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+def test_a_small_file_that_claims_a_huge_size_is_refused_under_a_cap_on_memory(tmp_path):
+    png = bytearray(saved(RGB, "PNG"))
+    png[16:24] = struct.pack(">II", 60_000, 60_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "bomb.png").write_bytes(png)
+    for name, options in (("bomb.tif", {}), ("tiled.tif", {"tile": (64, 64)})):
+        (tmp_path / name).write_bytes(tiff(RGB, compression="zlib", metadata=None, **options))
+        with tifffile.TiffFile(tmp_path / name, mode="r+b") as file:
+            for tag in ("ImageWidth", "ImageLength"):
+                file.pages.first.tags[tag].overwrite(2_000_000 if options else 60_000)
+    script = """
+import pathlib, resource, sys
+from smearflow.errors import ImageError
+from smearflow.images import files, slides
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+for path in map(str, pathlib.Path(sys.argv[1]).iterdir()):
+    try:
+        slides.open_slide(path, files.fingerprint(path)[1])
+    except ImageError as error:
+        print(error)
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, timeout=60, check=True
+    ).stdout
+    assert printed.count("too large") == 3, printed
