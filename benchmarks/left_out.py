@@ -12,22 +12,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from robustness import restyler
 
 from smearflow import networks
 from smearflow.analysis import outlining, typing
 from smearflow.cell_types import GROUP_OF
 from smearflow.classification import columns
 from smearflow.classification.adapt import Adapt, BuiltIn
-from smearflow.images.read import decode
+from smearflow.images.read import Picture
 
 DRAWS = 10
 
 
-def inputs_of(folder, table):
+def inputs_of(folder, table, change=lambda rgb: rgb):
     """The network's output for the labelled cell of each image in which it is found."""
     crops = {}
     for row in table.to_dict("records"):
-        picture = decode((folder / row["path"]).read_bytes())
+        picture = Picture(change(np.asarray(Image.open(folder / row["path"]))))
         found = outlining.outline(picture)
         overlap = (
             np.bincount(found.cell_mask[np.asarray(Image.open(folder / row["mask"])) > 0])[1:]
@@ -35,10 +36,7 @@ def inputs_of(folder, table):
             else found.cells["central"]
         )
         if overlap.any():
-            cell = slice(overlap.argmax(), overlap.argmax() + 1)
-            crops[row["path"]] = typing.crops(
-                picture.rgb, found.cells["x"][cell], found.cells["y"][cell], found.px_per_um
-            )[0]
+            crops[row["path"]] = typing.crops(picture.rgb, found.cells, found.px_per_um)[overlap.argmax()]
     typed = typing.type_crops(np.array(list(crops.values())))
     return columns.of_network(typed.embeddings, typed.probabilities).set_axis(list(crops))
 
@@ -46,7 +44,7 @@ def inputs_of(folder, table):
 def main(data, lab):
     table = pd.read_csv(data / lab / "labels.csv").set_index("path", drop=False)
     blasts = pd.read_csv(data / "hopkins" / "labels.csv").query("split == 'val' and label == 'blast'")
-    inputs, blasts = inputs_of(data / lab, table), inputs_of(data / "hopkins", blasts)
+    inputs, blasts = inputs_of(data / lab, table), inputs_of(data / "hopkins", blasts, restyler(data, lab))
     train, val = table[table.index.isin(inputs.index) & (table.split == "train")], table[table.split == "val"]
 
     def accuracy(estimator, rows):
@@ -54,7 +52,9 @@ def main(data, lab):
         return 100 * (said.replace(GROUP_OF) == rows.label.replace(GROUP_OF)).mean()
 
     print(f"On all {len(table)} images of {lab}: {accuracy(BuiltIn(), table):.1f}%.")
-    common.header("cells per type, at most", f"accuracy on {lab} val, %", "hopkins's blasts still recalled, %")
+    common.header(
+        "cells per type, at most", f"accuracy on {lab} val, %", f"hopkins's blasts in {lab}'s look recalled, %"
+    )
     for count in (0, 5, 10, 50):
         draws = [train.sample(frac=1, random_state=seed).groupby("label").head(count) for seed in range(DRAWS)]
         models = (

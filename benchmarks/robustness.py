@@ -136,31 +136,25 @@ def noise_of(crops):
     return np.median([np.median(np.abs(cv2.Laplacian(crop[..., 1], cv2.CV_32F))) for crop in crops]) * 1.48 / 20**0.5
 
 
-def looks(data):
+def restyler(data, lab):
     """Histogram matching, a disc of defocus and shot noise: none of which the training's augmentation uses."""
-    table, own, rng = table_of(data, "hopkins"), around_white_cells(data, "hopkins"), np.random.default_rng(0)
+    own, other, rng = around_white_cells(data, "hopkins"), around_white_cells(data, lab), np.random.default_rng(0)
+    levels = np.linspace(0.005, 0.995, 41)
+    ours, theirs = (np.quantile(crops[:, ::4, ::4].reshape(-1, 3), levels, axis=0).T for crops in (own, other))
+    lookup = np.dstack([np.interp(np.arange(256), a + levels / 100, b) for a, b in zip(ours, theirs, strict=True)])
+    circle, photons = disk(round(10 * DEFOCUS_UM[lab])).astype(np.float32), 150 / max(noise_of(other), 1) ** 2
+
+    def restyle(rgb):
+        light = cv2.filter2D(cv2.LUT(rgb, lookup.astype(np.float32)), -1, circle / circle.sum())
+        return cv2.convertScaleAbs(light + np.sqrt(light / photons) * rng.standard_normal(light.shape, np.float32))
+
+    return restyle
+
+
+def looks(data):
     common.header("hopkins with the look of", "accuracy, %", "blast recall, %", "false blasts, %", "unfamiliar, %")
-    levels = np.linspace(0, 1, 41)
     for lab in ("hopkins", *DEFOCUS_UM):
-        found = as_saved(data, lab) if lab == "hopkins" else None
-        if found is None:
-            other = around_white_cells(data, lab)
-            ours, theirs = (
-                np.quantile(crops[:, ::4, ::4].reshape(-1, 3), 0.005 + 0.99 * levels, axis=0).T
-                for crops in (own, other)
-            )
-            lookup = np.dstack(
-                [np.interp(np.arange(256), a + levels / 100, b) for a, b in zip(ours, theirs, strict=True)]
-            ).astype(np.float32)
-            circle, photons = disk(round(10 * DEFOCUS_UM[lab])).astype(np.float32), 150 / max(noise_of(other), 1) ** 2
-
-            def change(rgb, lookup=lookup, circle=circle, photons=photons):
-                light = cv2.filter2D(cv2.LUT(rgb, lookup), -1, circle / circle.sum())
-                return cv2.convertScaleAbs(
-                    light + np.sqrt(light / photons) * rng.standard_normal(light.shape, np.float32)
-                )
-
-            found = answers(table, change)
+        found = as_saved(data, lab) if lab == "hopkins" else answers(table_of(data, "hopkins"), restyler(data, lab))
         blast, called = found.truth == "blast", found.group == "blast"
         common.row(lab, *map(percent, (found.right, called[blast], called[~blast], found.unfamiliar)))
 

@@ -101,6 +101,7 @@ def test_help_imports_none_of_the_heavy_libraries():
     assert not re.search(r"\| +(numpy|pandas|prefect|mlflow)$", printed.stderr, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_serve_ingests_on_the_loopback_lends_its_server_and_stops_everything(
     command, tmp_path, dask_address, monkeypatch
 ):

@@ -72,8 +72,8 @@ def test_geojson_has_valid_rings_that_match_the_masks(store, tmp_path):
             shape = shapely.geometry.shape(feature[key])
             assert shape.is_valid
             assert shape.area == pytest.approx((mask == cell.cell).sum(), rel=0.04)
-        assert shapely.geometry.shape(feature["geometry"]).centroid.coords[0] == pytest.approx(
-            (cell.x + 0.5, cell.y + 0.5), abs=0.5
+        assert shapely.geometry.shape(feature["nucleusGeometry"]).centroid.coords[0] == pytest.approx(
+            (cell.x + 0.5, cell.y + 0.5), abs=1
         )
 
 

@@ -52,7 +52,7 @@ def test_the_flow_fans_out_and_leaves_an_artefact(served, archive, tmp_path, pre
     assert "b: 12 of 12 white cells" in artefact
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 22))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(2, 22))])
 def test_a_run_stopped_at_a_random_moment_is_finished_by_the_next(
     served, archive, tmp_path, prefect_api, dask_address, seed
 ):
@@ -73,6 +73,7 @@ def test_two_runs_write_one_store_at_once(archive, tmp_path, prefect_api, dask_a
     assert_same_results(tmp_path / "store", archive / "undisturbed")
 
 
+@pytest.mark.slow
 def test_a_lost_worker_costs_nothing_and_an_image_that_always_kills_one_is_alone_refused(served, analyze, tmp_path):
     folder = write_cells(tmp_path / "in", ["monocyte"] * 4)
     (folder / "0.jpg").rename(folder / "once.jpg")
@@ -131,6 +132,7 @@ def test_s3_gone_for_a_while_gives_a_clear_error_and_the_next_run_finishes(analy
     assert_same_results("s3://lab/outage", archive / "undisturbed")
 
 
+@pytest.mark.slow
 def test_a_prefect_worker_runs_a_deployment_from_prefect_yaml(archive, tmp_path, prefect_api, dask_address):
     shutil.copy(Path(__file__).parents[2] / "prefect.yaml", tmp_path)
     env = {
@@ -164,6 +166,7 @@ def test_a_prefect_worker_runs_a_deployment_from_prefect_yaml(archive, tmp_path,
     assert_same_results(tmp_path / "store", archive / "undisturbed")
 
 
+@pytest.mark.slow
 def test_training_logs_to_an_mlflow_server_and_workers_apply_its_model(served, archive, tmp_path, monkeypatch):
     from mlflow import MlflowClient
 

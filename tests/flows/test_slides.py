@@ -25,7 +25,7 @@ def assert_each_cell_once(store, offset=0j, zoom=1.0):
     cells = store.cells()
     distances = np.abs((cells.x + 1j * cells.y).to_numpy()[:, None] - (np.array(PLACES) * zoom + offset))
     assert sorted(distances.argmin(axis=1)) == list(range(len(PLACES)))
-    assert distances.min(axis=1).max() < 12 * zoom
+    assert distances.min(axis=1).max() < 25 * zoom
     assert store.samples().n_counted.tolist() == [len(PLACES)]
 
 

@@ -76,7 +76,7 @@ def test_a_run_logs_figures_and_pictures_and_a_new_model_segments_nothing(
         ("texture-svm", {}),
         ("selected-svm", {"select": "10"}),
         ("texture-svm", {"estimator": "forest", "segmenter": "network"}),
-        pytest.param("fine-tune", {"backbones": "plain", "epochs": 15}, marks=needs_torch),
+        pytest.param("fine-tune", {"backbones": "plain", "epochs": 15}, marks=[needs_torch, pytest.mark.slow]),
     ],
 )
 def test_each_method_learns_is_stored_and_is_applied(
@@ -88,6 +88,7 @@ def test_each_method_learns_is_stored_and_is_applied(
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_model_of_whole_images_gets_its_own_column(inline, analyze, labels, store, unseen, without_pictures):
     score = inline(smearflow.train, labels, store, "transfer-svm", "whole", settings={"backbones": "resnet18.a1_in1k"})
     assert "types whole images" in score.remarks[-1]

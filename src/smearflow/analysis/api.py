@@ -76,7 +76,7 @@ def analyze_image(
     picture = _picture(image)
     outlined = outlining.outline(picture, segmenter, pixel_size_um)
     found = outlined.cells
-    types = typing.type_crops(typing.crops(picture.rgb, found["x"], found["y"], outlined.px_per_um)).columns()
+    types = typing.type_crops(typing.crops(picture.rgb, found, outlined.px_per_um)).columns()
     cells = {name: found[name] for name in ("cell", "x", "y")} | {
         "label": types["label"],
         "group": np.array([GROUP_OF[label] for label in types["label"]], str),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -15,6 +16,10 @@ from smearflow.red_cells import tables
 from smearflow.segmentation import maps, quality, segmenters
 
 _MOST_CUT = 0.4  # of a whole cell's diameter may lie along the image's edge: over 98% of it is then in view
+
+
+def _centroid(moments: dict[str, float], box: tuple[slice, ...]) -> tuple[float, float]:
+    return box[1].start + moments["m10"] / moments["m00"], box[0].start + moments["m01"] / moments["m00"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,10 @@ class Outlined:
 
     @cached_property
     def cells(self) -> Columns:
+        """`x` and `y` are the nucleus's centroid, which a smudge's streaks do not drag.
+
+        Crops centre on the whole cell.
+        """
         height, width = self.cell_mask.shape
         rows = []
         for number, box in enumerate(self.boxes, 1):
@@ -55,13 +64,16 @@ class Outlined:
             sides = (box[0].start == 0, mask[0]), (box[0].stop == height, mask[-1])
             ends = (box[1].start == 0, mask[:, 0]), (box[1].stop == width, mask[:, -1])
             cut = sum(np.count_nonzero(line) for at_edge, line in (*sides, *ends) if at_edge)
-            x, y = box[1].start + moments["m10"] / area, box[0].start + moments["m01"] / area
-            rows.append((x, y, cut <= _MOST_CUT * 2 * np.sqrt(area / np.pi)))
-        x, y, whole = np.array(rows).reshape(-1, 3).T
+            nuclear = cv2.moments((self.nucleus_mask[box] == number).view(np.uint8))
+            points = (_centroid(own if own["m00"] else moments, box) for own in (nuclear, moments))
+            rows.append((*chain(*points), cut <= _MOST_CUT * 2 * np.sqrt(area / np.pi)))
+        x, y, crop_x, crop_y, whole = np.array(rows).reshape(-1, 5).T
         return {
             "cell": np.arange(1, len(rows) + 1, dtype=np.int32),
             "x": x,
             "y": y,
+            "crop_x": crop_x,
+            "crop_y": crop_y,
             "whole": whole > 0,
             "central": counting.central(x, y, width, height, self.px_per_um),
         }
@@ -81,4 +93,6 @@ class Outlined:
 def outline(picture: Picture, segmenter: str = "network", pixel_size_um: float | None = None) -> Outlined:
     size_um, source = picture.scale(pixel_size_um)
     found = maps.predict(networks.load(networks.OUTLINER), picture.rgb, 1 / size_um if size_um else None)
+    if quality.is_other_picture(found):
+        found.logits[:] = -9
     return Outlined(*segmenters.get(segmenter)(picture.rgb, found), found, source)

@@ -32,8 +32,8 @@ class Typed:
         }
 
 
-def crops(rgb: Rgb, x: Array, y: Array, px_per_um: float) -> Array:
-    cut = [builtin.crop(rgb, *point, px_per_um) for point in zip(x.tolist(), y.tolist(), strict=True)]
+def crops(rgb: Rgb, cells: Columns, px_per_um: float) -> Array:
+    cut = [builtin.crop(rgb, *point, px_per_um) for point in zip(cells["crop_x"], cells["crop_y"], strict=True)]
     return np.array(cut, np.uint8).reshape(-1, networks.CROP_PX, networks.CROP_PX, 3)
 
 

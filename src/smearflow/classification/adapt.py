@@ -17,9 +17,10 @@ from smearflow.classification import builtin
 from smearflow.classification.columns import BUILTIN_PROBABILITIES, EMBEDDING
 
 _GUARDED = ("blast", "promyelocyte")
-_COST = 30.0
-_ANCHOR_WEIGHT = 0.25  # of one of the user's cells
-_BUILTIN_SHARE = 0.3  # of the vote, for the types that both know
+_GUARD = 0.3  # of the built-in probability stays with those, if the user has no example of them
+_ANCHOR_WEIGHT = 0.03  # of one of the user's cells
+# The head follows the examples more closely, and gives the built-in model less of the vote, the more that one errs.
+_AGREEMENT, _COST, _BUILTIN_SHARE = (0.3, 0.7), (100.0, 10.0), (0.0, 0.5)
 
 
 def _decided(classes: Array, probabilities: Array) -> Array:
@@ -37,7 +38,7 @@ class BuiltIn(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, cells: pd.DataFrame) -> Array:
-        return cells[BUILTIN_PROBABILITIES].to_numpy(np.float32)
+        return np.asarray(cells[BUILTIN_PROBABILITIES].to_numpy(np.float32))
 
     def predict(self, cells: pd.DataFrame) -> Array:
         return np.asarray(self.classes_[builtin.decide(self.predict_proba(cells))[0]])
@@ -55,7 +56,10 @@ class Adapt(ClassifierMixin, BaseEstimator):
         self.examples_ = normalize(cells[EMBEDDING].to_numpy(np.float32))
         values = np.vstack([self.examples_, normalize(np.concatenate(list(anchors.values())))])
         weights = np.r_[np.ones(len(labels)), np.full(len(anchor_labels), _ANCHOR_WEIGHT)]
-        self.head_ = LogisticRegression(C=_COST, max_iter=500).fit(values, np.r_[labels, anchor_labels], weights)
+        kinds = [members(type_named(name) or "") for name in labels]
+        agreement = np.mean([said in kind for said, kind in zip(BuiltIn().predict(cells), kinds, strict=True)])
+        cost, self.builtin_share_ = (float(np.interp(agreement, _AGREEMENT, ends)) for ends in (_COST, _BUILTIN_SHARE))
+        self.head_ = LogisticRegression(C=cost, max_iter=500).fit(values, np.r_[labels, anchor_labels], weights)
         self.classes_ = self.head_.classes_
         self.from_builtin_ = np.array(
             [[label in members(type_named(name) or "") for name in self.classes_] for label in LABELS], float
@@ -66,9 +70,11 @@ class Adapt(ClassifierMixin, BaseEstimator):
     def predict_proba(self, cells: pd.DataFrame) -> Array:
         head = self.head_.predict_proba(normalize(cells[EMBEDDING].to_numpy(np.float32)))
         before = cells[BUILTIN_PROBABILITIES].to_numpy(float) @ self.from_builtin_
-        joined = np.where(self.from_builtin_.any(axis=0), head ** (1 - _BUILTIN_SHARE) * before**_BUILTIN_SHARE, head)
+        joined = np.where(
+            self.from_builtin_.any(axis=0), head ** (1 - self.builtin_share_) * before**self.builtin_share_, head
+        )
         # A laboratory that showed only normal cells must not teach that its look means "no blast".
-        kept = before * self.guarded_
+        kept = np.maximum(normalize(joined, "l1"), _GUARD * before) * self.guarded_
         return np.asarray(
             kept + normalize(joined * ~self.guarded_ + 1e-12, "l1") * (1 - kept.sum(axis=1, keepdims=True)).clip(0)
         )

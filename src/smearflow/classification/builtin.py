@@ -14,7 +14,7 @@ from smearflow.images.resample import square_around
 
 NAME = "builtin"
 BLAST, PROMYELOCYTE, PLATELET = (LABELS.index(label) for label in ("blast", "promyelocyte", "platelet"))
-BLAST_THRESHOLD = 0.3  # below a half, since a missed blast costs more than a false one
+BLAST_THRESHOLD = 0.15  # below a half, since a missed blast costs more than a false one
 _MEMBERSHIP = np.array([[GROUP_OF[label] == group for group in GROUPS] for label in LABELS], np.float32)
 _CELLS_PER_PASS = 4  # more would leave the processor's cache
 
@@ -44,12 +44,8 @@ class Calibration:
     @classmethod
     def from_json(cls, text: str) -> "Calibration":
         fields = json.loads(text)
-        return cls(
-            **{
-                name: np.array(value, np.float32) if isinstance(value, list) else value
-                for name, value in fields.items()
-            }
-        )
+        bias, centres = (np.array(fields[name], np.float32) for name in ("bias", "centres"))
+        return cls(fields["temperature"], bias, centres, fields["least_likeness"])
 
     def to_json(self) -> str:
         return json.dumps({name: np.round(np.asarray(value, float), 4).tolist() for name, value in vars(self).items()})

@@ -76,12 +76,8 @@ class Model:
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Model":
         description = json.loads(files[DESCRIPTION])
-        method = Method(
-            **{
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in description["method"].items()
-            }
-        )
+        parts = description["method"]
+        method = Method(**parts | {name: tuple(parts[name]) for name in ("features", "backbones")})
         if method.on_embedding and description["typer"] != networks.digest(networks.TYPER):
             raise InputError("This model was fitted on another version of the built-in network. Train it again.")
         estimator = skops.io.loads(files[ESTIMATOR], own_types(files[ESTIMATOR]))

@@ -98,6 +98,8 @@ class Terminal(Watcher):
 
 
 def _differential(row: Mapping[Any, Any]) -> str:
+    if not row["n_counted"]:
+        return "   0 cells"
     shares = " ".join(f"{_SHORT[name]} {number(row[f'{name}_pct'], 0):>2}%" for name in WHITE_GROUPS if name != "blast")
     interval = f"({row['blast_low']:.1f}–{row['blast_high']:.1f})"
     return f"{row['n_counted']:>4} cells  {shares}  blasts {number(row['blast_pct']):>4}% {interval:11}"

@@ -9,7 +9,7 @@ SINGLE_CELL, FIELD = "single_cell", "field"
 RULES = ("auto", "central", "all")
 _MOST_SIDE_UM = 46.0
 _MOST_ASPECT = 1.15
-_CENTRAL_SHARE, _CENTRAL_UM = 0.2, 7.5
+_CENTRAL_SHARE, _CENTRAL_UM = 0.2, (6.5, 7.5)
 
 
 def check(rule: str) -> None:
@@ -25,7 +25,7 @@ def is_analyser_sized(width: int, height: int, px_per_um: float) -> bool:
 def central(x: Array, y: Array, width: int, height: int, px_per_um: float) -> Array:
     """True for the one cell, if any, that sits at the image's centre."""
     distance = np.hypot(x - width / 2, y - height / 2)
-    near = distance < min(_CENTRAL_SHARE * min(width, height), _CENTRAL_UM * px_per_um)
+    near = distance / px_per_um < np.clip(_CENTRAL_SHARE * min(width, height) / px_per_um, *_CENTRAL_UM)
     chosen: Array = near & (np.arange(len(x)) == (distance.argmin() if len(x) else 0))
     return chosen
 

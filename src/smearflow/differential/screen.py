@@ -12,6 +12,7 @@ FLAGGED, INCONCLUSIVE, NOT_FLAGGED = "flagged", "inconclusive", "not_flagged"
 LEAST_CELLS = 100
 ACUTE_PCT = 20
 _CHANCE = 0.01  # of each test firing on the classifier's false calls alone
+_SURE, _SUSPICIOUS = 0.8, 0.15
 _MOST_UNFAMILIAR = 0.25
 _MOST_UNFIT = 0.25
 
@@ -25,10 +26,10 @@ class Sign(NamedTuple):
 
 
 SIGNS = (
-    Sign("n_blast", 0.02, "are typed as blasts"),
+    Sign("n_blast", 0.027, "are typed as blasts"),
     Sign("n_sure_blast", 0.004, "are blasts with a probability over 0.8"),
-    Sign("n_promyelocyte", 0.004, "are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency"),
-    Sign("n_suspicious", 0.035, "may be blasts or promyelocytes"),
+    Sign("n_promyelocyte", 0.016, "are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency"),
+    Sign("n_suspicious", 0.034, "may be blasts or promyelocytes"),
 )
 # The share, in percent, that the lower end of a type's interval must pass.
 EXCESS_PCT = {"lymphocyte": 55, "reactive_lymphocyte": 10, "monocyte": 15, "immature_granulocyte": 5}
@@ -40,9 +41,9 @@ def evidence(cells: pd.DataFrame) -> dict[str, pd.Series]:
     """The signs that rest on probabilities. Those know more than the top label, but a person's label overrules them."""
     checked = cells.corrected_by.notna()
     return {
-        "n_sure_blast": (cells.label == "blast") & (checked | (cells.p_blast > 0.8)),
+        "n_sure_blast": (cells.label == "blast") & (checked | (cells.p_blast > _SURE)),
         "n_suspicious": cells.label.isin(["blast", "promyelocyte"])
-        | (~checked & (cells.p_blast + cells.p_promyelocyte > 0.12)),
+        | (~checked & (cells.p_blast + cells.p_promyelocyte > _SUSPICIOUS)),
     }
 
 

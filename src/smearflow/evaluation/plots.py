@@ -1,6 +1,7 @@
 """The pictures that each run logs."""
 
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,7 +15,12 @@ from smearflow.arrays import Rgb
 from smearflow.classification.estimators import scaled
 from smearflow.evaluation.answers import Answers
 
-_STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 _COLOURS = [*matplotlib.color_sequences["tab10"], *matplotlib.color_sequences["tab20b"]]
 _LEADING, _MISTAKES = 6, 18
 
@@ -62,9 +68,8 @@ def principal_components(values: pd.DataFrame, labels: pd.Series) -> Figure:
     points, figure = projection.fit_transform(values), _figure(7.5, 4.5)
     axes = figure.subplots()
     for index, name in enumerate(sorted(set(labels))):
-        axes.scatter(
-            *points[labels == name].T, s=9, alpha=0.7, linewidths=0, color=_COLOURS[index % len(_COLOURS)], label=name
-        )
+        x, y = points[labels == name].T
+        axes.scatter(x, y, s=9, alpha=0.7, linewidths=0, color=_COLOURS[index % len(_COLOURS)], label=name)
     first, second = projection[-1].explained_variance_ratio_
     axes.set(xlabel=f"first component, {first:.0%} of the variance", ylabel=f"second component, {second:.0%}")
     figure.legend(loc="outside right upper", frameon=False, markerscale=2)

@@ -46,8 +46,12 @@ def _pyramid(
         )
         scale = [1.0, *[image["pixel_size_um"] * step] * 2]
         datasets.append({"path": str(number), "coordinateTransformations": [{"type": "scale", "scale": scale}]})
-    multiscale = {"axes": _AXES, "datasets": datasets, "metadata": {"pixel_size_source": image["pixel_size_source"]}}
-    group.attrs["ome"] = {"version": _VERSION, "multiscales": [multiscale]} | extra
+    multiscale: dict[str, Any] = {
+        "axes": _AXES,
+        "datasets": datasets,
+        "metadata": {"pixel_size_source": image["pixel_size_source"]},
+    }
+    group.attrs["ome"] = {"version": _VERSION, "multiscales": [multiscale], **extra}
 
     def write_block(window: Window, values: Array) -> None:
         for level, step in zip(levels, steps, strict=True):

@@ -13,4 +13,4 @@ def as_text(values: pd.Series) -> pd.Series:
 def to_csv(table: pd.DataFrame, *, header: bool = True) -> str:
     safe = table.assign(**{name: as_text(table[name].astype("str")) for name in table.select_dtypes(["str", "object"])})
     names = as_text(pd.Series(table.columns, dtype="str")).tolist()
-    return safe.to_csv(index=False, header=names if header else False, lineterminator="\r\n")
+    return str(safe.to_csv(index=False, header=names if header else False, lineterminator="\r\n"))

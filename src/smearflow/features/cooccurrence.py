@@ -9,7 +9,7 @@ from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features.catalogue import FINE_TUNE, Choice, Column, Statistic, grid
-from smearflow.features.cell import CYTOPLASM, NUCLEUS, Cell
+from smearflow.features.cell import Cell
 
 LEVELS = 64
 _HARALICK = "Haralick 1973"
@@ -63,22 +63,33 @@ def _n_log_n(count: int) -> float:
 def count_pairs(levels: Array, regions: Array) -> Array:
     """(regions, directions, span, span): ordered pairs of levels, up to the highest in the cell."""
     width, values, parts = levels.shape[1], levels.ravel(), regions.ravel()
-    span = 1
+    top = np.uint8(0)
     for index in range(len(values)):
-        span = max(span, (values[index] + 1) * (parts[index] > 0))
-    counts = np.zeros((3, 4, span, span), np.int32)
-    for index in range(len(values) - width - 1):  # the rim is outside, so no pair wraps round a row
-        part = parts[index]
-        if part:
-            for direction, step in enumerate((1, width + 1, width, width - 1)):
-                other = parts[index + step]
-                if other:
-                    table = part - 1 if part == other and part in (NUCLEUS, CYTOPLASM) else 2
-                    counts[table, direction, values[index], values[index + step]] += 1
+        top = max(top, np.uint8(values[index] * (parts[index] > 0)))
+    span = np.uint16(top + 1)
+    counts = np.zeros((4, 4, span, span), np.int32)  # the last table takes the pairs that leave the cell
+    flat, slots, table_size = counts.ravel(), np.empty((4, width), np.uint16), np.uint16(4 * span * span)
+    for y in range(len(levels) - 1):  # the rim is outside, so no pair wraps round a row
+        first, last = y * width, (y + 1) * width
+        while first < last and not parts[first]:
+            first += 1
+        while first < last and not parts[last - 1]:
+            last -= 1
+        part, value = parts[first:last], values[first:last]
+        for direction, step in enumerate((1, width + 1, width, width - 1)):  # without branches, so that it vectorises
+            other, other_value, slot = parts[first + step :], values[first + step :], slots[direction]
+            base = np.uint16(direction * span * span)
+            for x in range(last - first):
+                table = np.uint16(part[x] - 1 if part[x] == other[x] else 2)
+                inside = np.uint16(table * table_size + value[x] * span + other_value[x])
+                slot[x] = base + (inside if min(part[x], other[x]) else np.uint16(3 * table_size))
+        for x in range(last - first):
+            for direction in range(4):
+                flat[slots[direction, x]] += 1
     whole, nucleus, cytoplasm = counts[2].ravel(), counts[0].ravel(), counts[1].ravel()
     for index in range(len(whole)):
         whole[index] += nucleus[index] + cytoplasm[index]
-    return counts
+    return counts[:3]
 
 
 @njit(cache=True, fastmath=True)

@@ -28,8 +28,11 @@ STATISTICS = (
 
 
 @njit(cache=True)
-def _count_runs(keys: Array, width: int, step: int, runs: Array) -> None:
-    """Add to (keys, lengths) the runs along one direction of a flat image whose rim has the key 0."""
+def _run_lengths(keys: Array, width: int, step: int) -> Array:
+    """At the last pixel of each run along one direction, its length; elsewhere 0.
+
+    The flat image's rim has the key 0.
+    """
     lengths = np.ones(len(keys), np.uint16)
     if step == 1:
         length = 1
@@ -44,8 +47,21 @@ def _count_runs(keys: Array, width: int, step: int, runs: Array) -> None:
                 length_here[x] = length_before[x] * ((here[x] == before[x]) & (here[x] > 0)) + 1
     following = keys[step:]
     for index in range(len(following)):
+        lengths[index] *= (keys[index] != following[index]) & (keys[index] > 0)
+    return lengths
+
+
+@njit(cache=True)
+def _count_runs(keys: Array, lengths: Array) -> Array:
+    """(keys, lengths), in which the length 0 is to be ignored."""
+    longest = np.uint16(0)
+    for index in range(len(lengths)):
+        longest = max(longest, lengths[index])
+    runs = np.zeros((4 * LEVELS, longest + 1), np.int32)
+    for index in range(len(keys)):
         if keys[index]:
-            runs[keys[index], lengths[index]] += keys[index] != following[index]
+            runs[keys[index], lengths[index]] += 1
+    return runs
 
 
 @njit(cache=True, fastmath=True)
@@ -56,7 +72,7 @@ def _add_statistics(runs: Array, out: Array) -> None:
     total = pixels = 0.0
     for level in range(LEVELS):
         count = short = long = 0.0
-        for length in range(runs.shape[1]):
+        for length in range(1, runs.shape[1]):
             found = float(runs[level, length])
             count += found
             short += found * inverse[length]
@@ -87,10 +103,9 @@ def statistics(plane: Array, regions: Array) -> Array:
         together[index] = (3 * LEVELS + (values[index] >> 3)) * inside
     result = np.zeros((3, 11))
     for step in (1, width + 1, width, width - 1):
-        runs = np.zeros((4 * LEVELS, max(plane.shape) + 1), np.int32)
-        _count_runs(apart, width, step, runs)
-        _count_runs(together, width, step, runs)
-        for region in range(3):
+        in_parts = _count_runs(apart, _run_lengths(apart, width, step))
+        in_whole = _count_runs(together, _run_lengths(together, width, step))
+        for region, runs in enumerate((in_parts, in_parts, in_whole)):
             _add_statistics(runs[(region + 1) * LEVELS : (region + 2) * LEVELS], result[region])
     return result
 

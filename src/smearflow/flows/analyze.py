@@ -76,7 +76,7 @@ def analyze(
     """Outline, measure, type and count the cells in image files or folders. Only what is new or changed is done."""
     options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
     files = discovery.find(inputs if isinstance(inputs, list) else [inputs])
-    return _analyze_files(files, Rules.parse(sample_from, samples and str(samples)), store, options, workers, scheduler)
+    return _analyze_files(files, Rules.parse(sample_from, samples), store, options, workers, scheduler)
 
 
 def _settled(inbox: str | Path, known: pd.DataFrame, settle_s: float) -> tuple[pd.DataFrame, int]:
@@ -112,7 +112,7 @@ def ingest(
 ) -> Outcome:
     """Analyse what is new in an inbox. A file that changes within `settle_s` seconds waits for the next run."""
     options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
-    rules = Rules.parse(sample_from, samples and str(samples), inbox=True)
+    rules = Rules.parse(sample_from, samples, inbox=True)
     files, waiting = _settled(inbox, Index(open_layout(store, create=True)).current(), settle_s)
     result = _analyze_files(files, rules, store, options, workers, scheduler)
     return replace(result, remarks=result.remarks + [f"{waiting} files are still being copied."] * bool(waiting))
@@ -161,5 +161,5 @@ def reprocess(
     Only stale stages run.
     """
     layout, options = open_layout(store), Options(segmenter, features, model, pixel_size_um, count, max_cells)
-    todo, known = plan_reprocessing(layout, options, only, Rules.parse(sample_from, samples and str(samples)))
+    todo, known = plan_reprocessing(layout, options, only, Rules.parse(sample_from, samples))
     return _carry_out(layout, todo, known, workers, scheduler)

@@ -28,7 +28,7 @@ def compare(
     title, trials = experiments.read(experiment, data)
     for trial in trials:
         trial.method.check_installed()
-    layout, rows, remarks = open_layout(store, create=True), [], {}
+    layout, rows, remarks = open_layout(store, create=True), [], dict[str, None]()
     with dask_workers(workers, scheduler) as pool:
         extractor = Extractor(layout, pool)
         tables = [extractor.fingerprinted(trial.labels) for trial in trials]

@@ -48,10 +48,9 @@ def prefect_server(store: str | None) -> Iterator[Callable[[], None]]:
             return
         lock, port = starting_lock(), processes.free_port()
         stack.enter_context(lock)
-        server = stack.enter_context(
-            processes.child("The Prefect server", "smearflow.flows.embedded", port, env={"PREFECT_UI_ENABLED": "0"})
-        )
         url = f"http://{processes.LOOPBACK}:{port}/api"
+        env = {"PREFECT_UI_ENABLED": "0", "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url}  # no web page may call it
+        server = stack.enter_context(processes.child("The Prefect server", "smearflow.flows.embedded", port, env=env))
         stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
 
         def wait_for_own() -> None:

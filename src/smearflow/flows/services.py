@@ -44,7 +44,7 @@ def running(layout: Layout, cron: str, ingestion: Mapping[str, object] | None) -
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
         env |= {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": prefect}  # by default any web page could call the API
-        arguments = ("server", "start", "--host", LOOPBACK, "--port", port, "--analytics-off")
+        arguments: tuple[object, ...] = ("server", "start", "--host", LOOPBACK, "--port", port, "--analytics-off")
         children = [stack.enter_context(processes.child("The Prefect server", "prefect", *arguments, env=env))]
         tracker, mlflow = Tracker(layout.location), f"http://{LOOPBACK}:{(port := processes.free_port())}"
         if tracker.uri.startswith("http"):

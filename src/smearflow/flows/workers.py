@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import distributed
 from prefect import Task, get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner
 
 from smearflow.errors import SmearflowError
 from smearflow.flows import cluster, processes
@@ -29,8 +29,8 @@ class Workers:
 
     def __init__(self, stack: ExitStack, workers: int | None, scheduler: str | None) -> None:
         self._stack, self._scheduler, self._local = stack, scheduler, cluster.worker_count(workers, scheduler)
-        self._running: dict[distributed.Future, tuple[Any, Any]] = {}
-        self._done: SimpleQueue[distributed.Future] = SimpleQueue()
+        self._running: dict[distributed.Future[Any], tuple[Any, Any]] = {}
+        self._done: SimpleQueue[distributed.Future[Any]] = SimpleQueue()
 
     def __len__(self) -> int:
         return len(self._running)

@@ -22,5 +22,5 @@ def square_around(image: Array, x: float, y: float, side_px: float, size: int) -
     left, top = round(x - (side - 1) / 2), round(y - (side - 1) / 2)
     height, width = image.shape[:2]
     inside = image[max(top, 0) : top + side, max(left, 0) : left + side]
-    margins = np.maximum([-top, top + side - height, -left, left + side - width], 0).tolist()
-    return resize(cv2.copyMakeBorder(inside, *margins, cv2.BORDER_REFLECT), size, size)
+    above, below, before, after = np.maximum([-top, top + side - height, -left, left + side - width], 0).tolist()
+    return resize(cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REFLECT), size, size)

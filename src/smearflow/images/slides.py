@@ -19,7 +19,7 @@ from smearflow.images.resample import resize
 from smearflow.paths import open_path
 
 SCANNER_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu")
-_LARGE_PIXELS = 50_000_000
+_LARGE_PIXELS = 26_000_000
 _LEAST_PYRAMID_SIDE = 1024
 _MOST_SLIDE_PIXELS = 200 * 10**9
 _MOST_TILE_PIXELS = 8192**2

@@ -41,7 +41,7 @@ def describe(path: str, root: str = "") -> File:
 
 
 def _walk(root: str) -> Iterator[File]:
-    folders, linked, seen = [root], [], set()
+    folders, linked, seen = [root], list[str](), set()
     while folders or linked:
         folder = (folders or linked).pop()  # links last, so that a folder is known by its own name if it can be
         try:

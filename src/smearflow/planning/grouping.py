@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -58,13 +59,13 @@ class Rules:
     inbox: bool = False  # the input's own folder is no sample
 
     @classmethod
-    def parse(cls, sample_from: str | int | None, sheet: str | None, *, inbox: bool = False) -> "Rules":
+    def parse(cls, sample_from: str | int | None, sheet: str | Path | None, *, inbox: bool = False) -> "Rules":
         rule = None if sample_from is None else str(sample_from)
         if rule is not None and not rule.isdecimal() and rule != _BY_FOLDER:
             if re.fullmatch(r"-?[\d.]*", rule):
                 raise InputError(f"--sample-from {rule!r} is neither a folder depth, from 0 up, nor a pattern.")
             _pattern(rule)
-        return cls(rule, Sheet.read(sheet) if sheet else None, inbox)
+        return cls(rule, Sheet.read(str(sheet)) if sheet else None, inbox)
 
 
 def _by_rule(files: pd.DataFrame, rule: str) -> pd.DataFrame:

@@ -26,7 +26,7 @@ def still_holds(row: Mapping[Any, Any]) -> bool:
 class _Known:
     def __init__(self, known: pd.DataFrame, files: pd.DataFrame) -> None:
         self.ids = set(known.sample_id.unique())
-        self.at_origin = defaultdict(list)
+        self.at_origin: dict[str, list[str]] = defaultdict(list)
         newest = newest_per_sample(known)
         for sample_id, origin in zip(newest.sample_id, newest.sample_origin, strict=True):
             self.at_origin[origin].insert(0, sample_id)

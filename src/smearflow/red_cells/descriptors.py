@@ -9,7 +9,7 @@ from smearflow.arrays import Array
 from smearflow.red_cells.rays import DIRECTIONS, RAYS, Outlines, sample
 from smearflow.segmentation.maps import Maps
 
-_RINGS = np.linspace(0.05, 1.05, 11, dtype=np.float32)
+_RINGS = np.linspace(0.05, 1.15, 12, dtype=np.float32)
 _DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1))
 _PALE = 0.6  # of the rim's density
 
@@ -39,7 +39,8 @@ def measure(maps: Maps, outlines: Outlines) -> Measured:
     pallor = np.sqrt(((relative[:, :8] < _PALE).mean(axis=2) * _RINGS[:8]).sum(axis=1) / _RINGS[:10].sum())
 
     shape = radii / np.sqrt(mean_square)
-    harmonics, ring_harmonics = np.fft.rfft(shape) / RAYS, np.fft.rfft(relative[:, 1:9], axis=2)[..., 1:4] / RAYS
+    harmonics, spectra = np.fft.rfft(shape) / RAYS, np.fft.rfft(relative[:, 1:], axis=2) / RAYS
+    ring_harmonics, ripple = spectra[:, :8, 1:4], np.log(np.abs(spectra[:, 3:, 6:]).mean(axis=2) + 1e-3)
     bend = np.roll(shape, 1, axis=1) + np.roll(shape, -1, axis=1) - 2 * shape
     usual = outlines.free if outlines.free.sum() >= 5 else slice(None)
     descriptors = np.column_stack(
@@ -57,6 +58,10 @@ def measure(maps: Maps, outlines: Outlines) -> Measured:
             np.sqrt(np.abs(ring_harmonics)).reshape(len(radii), -1),
             (ring_harmonics[:, :5, 1] * np.exp(1j * np.angle(moment))[:, None]).real,  # a slit along the long axis
             relative[:, 1:9].std(axis=2),
+            ripple,  # a burr cell's spikes are too fine for its outline
+            ripple - np.median(ripple[usual], axis=0),
+            profile / rim - np.median((profile / rim)[usual], axis=0),
+            np.sort(relative[:, 1:9].reshape(len(radii), -1), axis=1)[:, 10::39],
         ]
     )
     return Measured(diameter, elongation, pallor, descriptors.astype(np.float32))

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from smearflow.arrays import Array
 from smearflow.networks import RED, RED_CORE, WHITE
+from smearflow.scale import RED_CELL_UM
 from smearflow.segmentation.instances import RED_CELLS
 from smearflow.segmentation.maps import Maps
 
@@ -16,7 +17,8 @@ RAYS = 32
 DIRECTIONS = np.exp(2j * np.pi * np.arange(RAYS) / RAYS).astype(np.complex64)
 _STEP_UM = 0.3
 _REACH_UM = np.arange(0, 7.6, _STEP_UM, dtype=np.float32)
-_NEIGHBOURS = 4
+_NEIGHBOURS = 5
+_LEAST_STRETCH, _OBLONG_PAIR, _ROUND_PAIR = 0.1, 1.45, 2.0  # the last two in areas of the image's usual cell
 _MOST_HIDDEN = 0.13  # of a free cell's rays
 _REMAP_ROWS = 30_000  # OpenCV takes fewer than 2**15
 
@@ -70,17 +72,40 @@ def _halfway_to_neighbours(centres: Array, cluster: Array) -> Array:
     return reach
 
 
-def outline(maps: Maps) -> Outlines:
-    centres, cluster = _centres(maps)
-    if not len(centres):
-        return Outlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool))
+def _cast(maps: Maps, centres: Array) -> Array:
+    """(cells, RAYS): how far each ray runs within red cells, in µm."""
     along = centres.astype(np.complex64)[:, None, None] + DIRECTIONS[:, None] * (_REACH_UM * np.float32(maps.px_per_um))
     body = sample(maps.logits[RED], along, -9)
     body[..., 0], body[..., -1] = np.maximum(body[..., 0], 0.1), -9
     first_out = (body <= 0).argmax(axis=2)[..., None]
     inner, outer = (np.take_along_axis(body, first_out - back, axis=2)[..., 0] for back in (1, 0))
-    radii_um = (first_out[..., 0] - 1 + inner / (inner - outer)) * _STEP_UM
-    limit_um = _halfway_to_neighbours(centres, cluster) / maps.px_per_um
+    return np.asarray((first_out[..., 0] - 1 + inner / (inner - outer)) * _STEP_UM)
+
+
+def _halves(centres: Array, radii_um: Array, px_per_um: float) -> tuple[Array, Array]:
+    """Which outlines hold two cells that overlap too far to have a core each, and the middles of those cells."""
+    areas = (radii_um**2).mean(axis=1)
+    middles = (radii_um**3 * DIRECTIONS).mean(axis=1) * 2 / 3 / areas
+    stretch = (radii_um**4 * DIRECTIONS**2).mean(axis=1) / 2 / areas - middles**2
+    usual = np.clip(np.quantile(areas, 0.4), *(np.array([0.85, 1.2]) * RED_CELL_UM / 2) ** 2)
+    oblong = np.abs(stretch) > _LEAST_STRETCH * areas
+    two = areas > usual * np.where(oblong, _OBLONG_PAIR, _ROUND_PAIR)
+    apart = np.exp(0.5j * np.angle(stretch[two])) * np.maximum(np.sqrt(np.abs(stretch[two])), 2.0)
+    return two, np.concatenate([centres[two] + (middles[two] + side * apart) * px_per_um for side in (1, -1)])
+
+
+def outline(maps: Maps) -> Outlines:
+    centres, cluster = _centres(maps)
+    if not len(centres):
+        return Outlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool))
+    radii_um = _cast(maps, centres)
+    for splits_left in (2, 1, 0):
+        limit_um = _halfway_to_neighbours(centres, cluster) / maps.px_per_um
+        two, halves = _halves(centres, np.minimum(radii_um, limit_um), maps.px_per_um)
+        if not splits_left or not two.any():
+            break
+        centres, cluster = np.r_[centres[~two], halves], np.r_[cluster[~two], cluster[two], cluster[two]]
+        radii_um = np.r_[radii_um[~two], _cast(maps, halves)]
     just_past = centres[:, None] + DIRECTIONS * (radii_um + 0.25) * maps.px_per_um
     hidden = (limit_um < radii_um) | (sample(maps.logits[WHITE], just_past, 99) > 0)
     return Outlines(centres, np.minimum(radii_um, limit_um), hidden)

@@ -4,14 +4,15 @@ import cv2
 import numpy as np
 
 from smearflow.arrays import Array, Columns
-from smearflow.networks import PLATELET, WHITE
+from smearflow.networks import PLATELET, RED, WHITE
 from smearflow.red_cells import SHAPES, descriptors, rays, shapes
-from smearflow.segmentation.instances import LEAST_PLATELET_UM2, components
+from smearflow.segmentation.instances import LEAST_PLATELET_UM2, PLATELET_LEVEL, components
 from smearflow.segmentation.maps import Maps
 
 _NAMES = np.array(SHAPES)
 _SURE_OF_SHAPE = 0.8
 _PLATELET_UM2 = 5.0
+_OFF_RED = -1.4  # specks on red cells are more often artefacts than platelets
 _CLUMP_UM2, _CLUMP_FILL = 25.0, 0.88
 
 
@@ -59,7 +60,7 @@ def _parts_of(mask: Array, px_per_um: float) -> list[complex]:
 
 
 def platelets(maps: Maps) -> Columns:
-    found = (maps.logits[PLATELET] > 0) & (maps.logits[WHITE] <= 0)
+    found = (maps.logits[PLATELET] > PLATELET_LEVEL) & (maps.logits[WHITE] <= 0) & (maps.logits[RED] <= _OFF_RED)
     kept = components(found, LEAST_PLATELET_UM2 * maps.px_per_um**2) > 0
     _, labels, stats, middles = cv2.connectedComponentsWithStats(kept.view(np.uint8), connectivity=4)
     rows: list[tuple[complex, float, bool]] = []

@@ -68,13 +68,13 @@ def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.D
         {},
     )
     for chunk in batches.chunks(
-        snapshot.layout, "outlines", rows, ["cell", "x", "y", "outline", "nucleus_outlines", "crop"]
+        snapshot.layout, "outlines", rows, ["cell", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
     ):
         source = rows.iloc[chunk["row"].to_numpy()].reset_index(drop=True)
         found = chunk.to_pandas().assign(size_um=source.pixel_size_um)
         found["cell_id"] = cell_ids(source.image_id, found.cell)
         for cell in _records(found[[cell_id in wanted for cell_id in found.cell_id]] if len(found) else found):
-            place = cell["x"], cell["y"], cell["size_um"]
+            place = cell["crop_x"], cell["crop_y"], cell["size_um"]
             outlines = {
                 "outline": svg_path([cell["outline"]], *place),
                 "nucleus": svg_path(cell["nucleus_outlines"], *place),

@@ -97,7 +97,7 @@ class Session:
                 raise InputError(f"The store has no cell {cell_id!r}.")
             found |= stored[stored.cell_id == cell_id].to_dict("records")[0]
         row = part.rows.to_dict("records")[0]
-        x, y, size_um = found["x"], found["y"], row["pixel_size_um"]
+        x, y, size_um = found["crop_x"], found["crop_y"], row["pixel_size_um"]
         window = (
             Window(round(x), round(y), round(x), round(y))
             .grown(round(_FIELD_UM / 2 / size_um))

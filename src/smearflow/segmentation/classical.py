@@ -49,7 +49,7 @@ def cells_around(nuclei: Labels, stained: Mask) -> Labels:
     others = ((cores > 0) & ~np.isin(cores, cores[nuclei > 0])) | (away > _MOST_CYTOPLASM_UM)
     other = nuclei.max() + 1
     cells: Labels = watershed(-depth, np.where(others, other, nuclei), mask=body)
-    return cells * (cells != other)
+    return np.asarray(cells * (cells != other))
 
 
 def at_working_scale(
@@ -64,7 +64,7 @@ def at_working_scale(
     height, width = cells.shape
     inside, in_nucleus = (resize((mask > 0).astype(np.float32), width, height) > 0.5 for mask in (found, found_nuclei))
     spread = np.where(found > 0, found, cv2.dilate(found.astype(np.uint16), np.ones((3, 3)))).astype(np.uint16)
-    large = cv2.resize(spread, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) * inside
+    large: Labels = cv2.resize(spread, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) * inside
     present = np.bincount(large.ravel()) > 0
     present[0] = False
     cells[:] = (np.cumsum(present) * present)[large]

@@ -52,7 +52,7 @@ def transfer_colour(rgb: Rgb) -> Rgb:
     """Give each Lab channel the template's mean and spread."""
     lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
     moved = (lab - lab.mean(axis=(0, 1))) / np.maximum(lab.std(axis=(0, 1)), 1) * _TEMPLATE_SD + _TEMPLATE_MEAN
-    return cv2.cvtColor(moved.clip(0, 255).astype(np.uint8), cv2.COLOR_Lab2RGB)
+    return np.asarray(cv2.cvtColor(moved.clip(0, 255).astype(np.uint8), cv2.COLOR_Lab2RGB))
 
 
 def _start(nucleus: Mask) -> Mask:

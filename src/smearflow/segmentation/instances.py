@@ -22,7 +22,8 @@ class Parting(NamedTuple):
 
 WHITE_CELLS = Parting(core_level=0.42, least_core_um2=3.0, least_area_um2=9.0)
 RED_CELLS = Parting(core_level=0.6, least_core_um2=0.5, least_area_um2=4.0)
-LEAST_PLATELET_UM2 = 0.8
+LEAST_PLATELET_UM2 = 0.7
+PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 
 def components(mask: Mask, least_area_px: float) -> Labels:
@@ -30,7 +31,7 @@ def components(mask: Mask, least_area_px: float) -> Labels:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     kept = stats[:, cv2.CC_STAT_AREA] >= least_area_px
     kept[0] = False
-    return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[labels]
+    return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[np.asarray(labels, np.int32)]
 
 
 def part(body: Array, core: Array, rule: Parting, px_per_um: float) -> Labels:
@@ -59,7 +60,3 @@ def white_cells(maps: Array, px_per_um: float) -> Labels:
 
 def red_cells(maps: Array, px_per_um: float) -> Labels:
     return part(maps[networks.RED], maps[networks.RED_CORE], RED_CELLS, px_per_um)
-
-
-def platelets(maps: Array, px_per_um: float) -> Labels:
-    return components((maps[networks.PLATELET] > 0) & (maps[networks.WHITE] <= 0), LEAST_PLATELET_UM2 * px_per_um**2)

@@ -9,13 +9,15 @@ from smearflow.networks import NUCLEUS, PLATELET, WHITE
 from smearflow.segmentation import instances
 from smearflow.segmentation.maps import Maps
 
+_LEAST_NUCLEUS_UM2, _LEAST_ANUCLEATE_UM2 = 2.0, 40.0
+_SPECK_UM2, _HOLE_UM2 = 1.0, 3.0
 _GIANT_PLATELET_UM2 = (20.0, 90.0)  # from 5 µm across, a platelet is of a size with a small lymphocyte
 _GIANT_PLATELET_FILL = 0.88  # of its convex hull; a clump is more ragged
 
 
 def _giant_platelets(maps: Maps, taken: Labels) -> list[Array]:
     least, most = (area * maps.px_per_um**2 for area in _GIANT_PLATELET_UM2)
-    mask = (maps.logits[PLATELET] > 0) & (taken == 0)
+    mask = (maps.logits[PLATELET] > instances.PLATELET_LEVEL) & (taken == 0)
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return [
         outline
@@ -23,6 +25,31 @@ def _giant_platelets(maps: Maps, taken: Labels) -> list[Array]:
         if least <= (area := cv2.contourArea(outline)) <= most
         and area > _GIANT_PLATELET_FILL * cv2.contourArea(cv2.convexHull(outline))
     ]
+
+
+def _without_anucleate(cells: Labels, maps: Maps) -> Labels:
+    """A piece with no nucleus is some of its neighbour's cytoplasm or, if it is small and alone, no white cell."""
+    areas = np.bincount(cells.ravel()) / maps.px_per_um**2
+    nuclear = np.bincount(cells[maps.logits[NUCLEUS] > 0], minlength=len(areas)) / maps.px_per_um**2
+    bare = np.flatnonzero(nuclear[1:] < _LEAST_NUCLEUS_UM2) + 1
+    boxes = ndimage.find_objects(cells) if len(bare) else []
+    for number in bare:
+        around = _grown(boxes[number - 1])
+        piece = cells[around] == number
+        neighbours = cells[around][ndimage.binary_dilation(piece) & ~piece]
+        neighbours = neighbours[(neighbours > 0) & (nuclear[neighbours] >= _LEAST_NUCLEUS_UM2)]
+        cut = any(
+            axis.start == 0 or axis.stop == side for axis, side in zip(boxes[number - 1], cells.shape, strict=True)
+        )
+        if len(neighbours) and not cut:
+            cells[around][piece] = np.bincount(neighbours).argmax()
+        elif areas[number] < _LEAST_ANUCLEATE_UM2:
+            cells[around][piece] = 0
+    return cells
+
+
+def _grown(box: tuple[slice, ...]) -> tuple[slice, ...]:
+    return tuple(slice(max(axis.start - 2, 0), axis.stop + 2) for axis in box)
 
 
 def _filled(mask: Array) -> Array:
@@ -34,8 +61,17 @@ def _filled(mask: Array) -> Array:
     return result.view(bool)
 
 
+def _without_specks(mask: Array, px_per_um: float) -> Array:
+    """Drop a nucleus's specks, and fill its small holes, which are nucleoli or pale chromatin."""
+    outlines, tree = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for outline, (*_, parent) in zip(outlines, tree[0] if outlines else (), strict=True):
+        if cv2.contourArea(outline) < (_SPECK_UM2 if parent < 0 else _HOLE_UM2) * px_per_um**2:
+            cv2.drawContours(mask.view(np.uint8), [outline], 0, int(parent >= 0), cv2.FILLED)
+    return mask
+
+
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
-    small = instances.white_cells(maps.logits, maps.px_per_um)
+    small = _without_anucleate(instances.white_cells(maps.logits, maps.px_per_um), maps)
     white_count = int(small.max())
     for number, outline in enumerate(_giant_platelets(maps, small), white_count + 1):
         cv2.drawContours(small, [outline], 0, number, cv2.FILLED)
@@ -45,7 +81,7 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
     for number, box in enumerate(ndimage.find_objects(small), 1):
         if box is None:
             continue
-        around = tuple(slice(max(axis.start - 2, 0), axis.stop + 2) for axis in box)
+        around = _grown(box)
         body = maps.logits[WHITE if number <= white_count else PLATELET][around]
         others = (small[around] != number) & (body > 0)
         layers = np.dstack([np.where(others, -body, body), maps.logits[NUCLEUS][around]])
@@ -64,5 +100,5 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
         if cell.any():
             count += 1
             cells[window][cell] = count
-            nuclei[window][cell & (large[..., 1] > 0)] = count
+            nuclei[window][_without_specks(cell & (large[..., 1] > 0), maps.image_px_per_um) & cell] = count
     return cells, nuclei

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from smearflow.arrays import Mask
 from smearflow.networks import NUCLEUS, RED, WHITE
 from smearflow.segmentation.maps import Maps
 
@@ -10,7 +11,7 @@ NO_SMEAR, TOO_COARSE = "no smear", "too coarse"
 LEAST_PX_PER_UM = 3.0
 MOST_BLUR_UM = 0.75
 _MOST_SCALE_DISAGREEMENT = 1.5
-_LEAST_COVER = 0.01
+_LEAST_COVER, _SPARSE_COVER, _LEAST_GLASS, _UNLIT = 0.005, 0.12, 0.6, 50
 _FINE_UM, _COARSE_UM = 0.25, 1.0
 
 
@@ -30,17 +31,34 @@ def blur_um(maps: Maps) -> float:
 def _channels_swapped(maps: Maps) -> bool:
     """Every Romanowsky stain makes nuclei absorb more red than blue."""
     pixels = maps.rgb[::2, ::2]
-    nuclei = pixels[maps.logits[NUCLEUS, ::2, ::2] > 0]
-    glass = pixels[(maps.logits[RED, ::2, ::2] < 0) & (maps.logits[WHITE, ::2, ::2] < 0)]
+    nuclei, glass = pixels[maps.logits[NUCLEUS, ::2, ::2] > 0], pixels[~_cover(maps)]
     if min(len(nuclei), len(glass)) < 30:
         return False
     red, _, blue = np.log((glass.mean(axis=0) + 1) / (nuclei.mean(axis=0) + 1))
     return bool(blue > 1.8 * red and blue > 0.5)
 
 
+def _cover(maps: Maps) -> Mask:
+    covered: Mask = (maps.logits[RED, ::2, ::2] > 0) | (maps.logits[WHITE, ::2, ::2] > 0)
+    return covered
+
+
+def is_other_picture(maps: Maps) -> bool:
+    """Few cells, and no even glass between them: whatever looks like a cell there is none."""
+    covered = _cover(maps)
+    if covered.mean() > _SPARSE_COVER:
+        return False
+    between = maps.rgb[::2, ::2][~covered][::7].astype(np.float32)
+    lit = between[between.max(axis=1) > _UNLIT]  # an eyepiece's dark ring says nothing
+    if not len(lit):
+        return True
+    density = np.log((np.quantile(lit, 0.7, axis=0) + 1) / (lit + 1))
+    return bool(((np.ptp(density, axis=1) < 0.15) & (density.max(axis=1) < 0.5)).mean() < _LEAST_GLASS)
+
+
 def problem(maps: Maps) -> str:
     """Empty for a usable image."""
-    if ((maps.logits[RED, ::2, ::2] > 0) | (maps.logits[WHITE, ::2, ::2] > 0)).mean() < _LEAST_COVER:
+    if _cover(maps).mean() < _LEAST_COVER:
         return NO_SMEAR
     if maps.image_px_per_um < LEAST_PX_PER_UM:
         return TOO_COARSE

@@ -39,7 +39,7 @@ def salp_swarm(histogram: Array, clusters: int) -> Array:
         salps = np.sort(salps.clip(0, 255))
         candidates = np.vstack([food, salps])
         food = candidates[objective(candidates, histogram).argmin()]
-    return food
+    return np.asarray(food)
 
 
 def _method(rgb: Rgb) -> tuple[Labels, Labels]:

@@ -22,7 +22,7 @@ class Patch:
 
     def blob(self, radius_um: float, at: complex = 0, stretch: float = 1.0, wobble: float = 0.02) -> Array:
         """The depth in µm inside a wavy ellipse, negative outside."""
-        offset = self.points - at
+        offset: Array = self.points - at
         offset = offset.real / stretch + 1j * offset.imag * stretch
         angle = np.angle(offset)
         waves = sum(

@@ -89,7 +89,7 @@ def draw(
         laid = []
         for _ in range(count):
             if (place := glass.free_place(radius_um, 0, 60)) is not None:
-                glass.lay(make(), place, radius_um)  # type: ignore[no-untyped-call]
+                glass.lay(make(), place, radius_um)
                 laid.append(place)
         found.append(np.array(laid, complex))
     inside = (slice(_BORDER_PX, -_BORDER_PX),) * 2

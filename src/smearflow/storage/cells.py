@@ -65,15 +65,15 @@ def matched_corrections(snapshot: Snapshot) -> pd.DataFrame:
 def _repeats(cells: pd.DataFrame, sources: pd.DataFrame, counted: Array) -> tuple[Array, Array]:
     """The cells that another field of the sample also shows, and those that another region of the slide has."""
     in_fields, on_seams = np.zeros((2, len(cells)), bool)
-    plain = (sources.kind == regions.IMAGE).to_numpy()
-    fields = np.flatnonzero(counted & plain & ((sources.layout == counting.FIELD) | (sources["count"] == "all")))
-    landmarks, row = cells.landmarks_um.to_numpy(), cells.row.to_numpy()
-    for members in pd.Series(fields).groupby(sources.sample_id.to_numpy()[fields]).indices.values():
-        in_fields[fields[members]] = repeats.photographed_before(list(landmarks[fields[members]]), row[fields[members]])
-    tiled = np.flatnonzero(~plain)
+    tiled = np.flatnonzero(sources.kind != regions.IMAGE)
     points_um = cells[["x", "y"]].to_numpy()[tiled] * sources.pixel_size_um.to_numpy()[tiled, None]
     for members in pd.Series(tiled).groupby(sources.image_id.to_numpy()[tiled]).indices.values():
-        on_seams[tiled[members]] = repeats.across_seams(points_um[members], row[tiled[members]])
+        on_seams[tiled[members]] = repeats.across_seams(points_um[members], cells.row.to_numpy()[tiled[members]])
+    is_field = (sources.kind != regions.SLIDE) & ((sources.layout == counting.FIELD) | (sources["count"] == "all"))
+    fields = np.flatnonzero(counted & ~on_seams & is_field)
+    landmarks, image = cells.landmarks_um.to_numpy()[fields], pd.factorize(sources.image_id)[0][fields]
+    for members in pd.Series(fields).groupby(sources.sample_id.to_numpy()[fields]).indices.values():
+        in_fields[fields[members]] = repeats.photographed_before(list(landmarks[members]), image[members])
     return in_fields, on_seams
 
 

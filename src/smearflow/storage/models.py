@@ -69,7 +69,7 @@ def keep_vectors(layout: Layout, key: str, vectors: Mapping[str, Array]) -> None
 
 
 def vectors(layout: Layout, key: str, wanted: Collection[str]) -> dict[str, Array]:
-    found = {}
+    found: dict[str, Array] = {}
     for name in layout.names(f"backbones/{key}"):
         if name.endswith(".parquet"):
             table = layout.get_table(f"backbones/{key}/{name}")

@@ -53,7 +53,8 @@ _POINT = {"x": _FLOAT, "y": _FLOAT}
 
 OUTLINES = pa.schema(
     _CELL
-    | {"x": _DOUBLE, "y": _DOUBLE, "whole": _BOOL, "central": _BOOL, "outline": _FLOATS}
+    | dict.fromkeys(("x", "y", "crop_x", "crop_y"), _DOUBLE)
+    | {"whole": _BOOL, "central": _BOOL, "outline": _FLOATS}
     | {"nucleus_outlines": pa.list_(_FLOATS), "landmarks_um": _FLOATS, "crop": pa.binary()}
 )
 TYPES = pa.schema(

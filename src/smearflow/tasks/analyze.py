@@ -19,7 +19,7 @@ from smearflow.storage.writer import BatchWriter
 from smearflow.tasks import stages
 
 _RESULTS = [*schemas.OUTLINED, *schemas.BATCHES, "n_white", "custom_label"]
-_RECALLED = ["cell", "x", "y", "whole"]
+_RECALLED = ["cell", "x", "y", "crop_x", "crop_y", "whole"]
 
 
 def refusal(row: Row, reason: str, *, passing: bool = False) -> Row:

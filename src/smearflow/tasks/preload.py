@@ -1,13 +1,19 @@
-"""For `dask worker --preload`: import and load, before the first batch, all that it would wait for."""
+"""For `dask worker --preload`: import, load and compile, before the first batch, all that it would wait for."""
 
 from importlib import import_module
+
+import numpy as np
+
+from smearflow import networks
+from smearflow.classification import builtin
+from smearflow.features.cell import Cell
+from smearflow.features.sets import feature_set
 
 
 def dask_setup(worker: object) -> None:
     import_module("smearflow.tasks.analyze")
     import_module("prefect_dask.client")
-    from smearflow import networks
-    from smearflow.classification import builtin
-
     networks.load(networks.OUTLINER)
     builtin.load()
+    everywhere = np.ones((8, 8), bool)
+    feature_set("standard").measure(Cell.cut(np.zeros((8, 8, 3), np.uint8), everywhere, everywhere, 10))

@@ -49,7 +49,7 @@ def outlines(outlined: Outlined, chosen: Array, crops: Array, origin: complex, s
 
 def packed_radii(red: Columns) -> Array:
     steps = np.clip(np.rint(red["radii_um"].astype(np.float32) / RADIUS_STEP_UM), 0, 255).astype(np.uint8)
-    return steps.view(f"V{steps.shape[1]}")[:, 0]
+    return np.asarray(steps.view(f"V{steps.shape[1]}")[:, 0])
 
 
 def gallery(rgb: Rgb, red: Columns, platelets: Columns, px_per_um: float) -> dict[str, list[Any]]:

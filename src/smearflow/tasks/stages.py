@@ -57,9 +57,10 @@ class Stages:
         if self.row["region"]:
             window, self.step = regions.read_window(self.row)
             self.origin = complex(window.left, window.top) + (self.step - 1) / 2 * (1 + 1j)
+        self._starts = dict(zip(("x", "y", "crop_x", "crop_y"), (self.origin.real, self.origin.imag) * 2, strict=True))
 
     def _in_file(self, table: Columns) -> Columns:
-        return table | {"x": table["x"] * self.step + self.origin.real, "y": table["y"] * self.step + self.origin.imag}
+        return table | {name: table[name] * self.step + start for name, start in self._starts.items() if name in table}
 
     def _owned(self, table: Columns, slack_px: int = 0) -> Array:
         if not self.row["region"]:
@@ -74,7 +75,7 @@ class Stages:
 
     @cached_property
     def _crops(self) -> Array:
-        return typing.crops(self.picture.rgb, self.cells["x"], self.cells["y"], self.px_per_um)
+        return typing.crops(self.picture.rgb, self.cells, self.px_per_um)
 
     def outline(self) -> Row:
         region = self.row["region"] > 0
@@ -118,11 +119,8 @@ class Stages:
             pair = masks.read(
                 layout, row["outline_batch"], row["mask_array"], row["mask_slot"], slice(height), slice(width)
             )
-        cells = stored | {
-            "cell": stored["cell"] - regions.cell_numbers(row["region"], np.zeros(1, np.int32)),
-            "x": (stored["x"] - self.origin.real) / self.step,
-            "y": (stored["y"] - self.origin.imag) / self.step,
-        }
+        cells = stored | {name: (stored[name] - start) / self.step for name, start in self._starts.items()}
+        cells["cell"] = stored["cell"] - regions.cell_numbers(row["region"], np.zeros(1, np.int32))
         self._keep(cells, pair[0], pair[1], 1 / (row["pixel_size_um"] * self.step))
 
     def measure(self) -> None:

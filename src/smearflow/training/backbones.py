@@ -67,13 +67,13 @@ def fine_tune(name: str, crops: Array, measurements: Array, targets: Array, epoc
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     model = _Joined(name, torch.from_numpy(crops[:1]), measurements.shape[1], int(targets.max()) + 1).train()
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)
     optimiser = torch.optim.SGD(model.parameters(), _RATE, momentum=0.9)
     for _ in range(epochs):
         for batch in np.array_split(rng.permutation(len(crops)), max(1, len(crops) // _BATCH)):
-            varied = np.stack([np.rot90(crop[:: rng.choice([-1, 1])], rng.integers(4)) for crop in crops[batch]])
+            varied = np.stack([np.rot90(crop[:: rng.choice([-1, 1])], int(rng.integers(4))) for crop in crops[batch]])
             logits = model(torch.from_numpy(varied), torch.from_numpy(measurements[batch]))
-            functional.cross_entropy(logits, torch.from_numpy(targets[batch])).backward()  # type: ignore[no-untyped-call]
+            functional.cross_entropy(logits, torch.from_numpy(targets[batch])).backward()
             optimiser.step()
             optimiser.zero_grad()
     return fitting.export(model, ["logits"], side=crops.shape[1], measurements=measurements.shape[1])

@@ -24,7 +24,7 @@ def fit(
     model: nn.Module, losses: Callable[[], dict[str, Tensor]], steps: int, rate: float, checkpoint: Path, log: Log
 ) -> None:
     """Minimise the sum of `losses` with AdamW in one cycle. A checkpoint that exists is resumed."""
-    model.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last).train()
     kernels = [p for p in model.parameters() if p.ndim > 1]
     others = [p for p in model.parameters() if p.ndim <= 1]
     groups = [{"params": kernels, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}]
@@ -37,7 +37,7 @@ def fit(
     recent: list[dict[str, float]] = []
     for step in range(schedule.last_epoch + 1, steps + 1):
         values = losses()
-        torch.stack(list(values.values())).sum().backward()  # type: ignore[no-untyped-call]
+        torch.stack(list(values.values())).sum().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
         optimiser.step()
         optimiser.zero_grad()
@@ -66,7 +66,7 @@ def export(
     if measurements:
         inputs["measurements"] = torch.zeros(2, measurements), {0: free}
     examples, axes = zip(*inputs.values(), strict=True)
-    model.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    model.to(memory_format=torch.contiguous_format).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

@@ -76,14 +76,14 @@ def _closed_condenser(rng: Generator, od: Array) -> Array:
     shade = body * rng.uniform(0, 0.4) + rim * rng.uniform(0, 0.7)
     od = od + cv2.merge([shade * tint for tint in rng.normal(1, 0.2, 3).tolist()])
     glare = rng.uniform(0, 0.3)
-    return -cv2.log((cv2.exp(-od) + glare) / (1 + glare)) * (1 + glare * rng.uniform(0, 1.5))
+    return np.asarray(-cv2.log((cv2.exp(-od) + glare) / (1 + glare)) * (1 + glare * rng.uniform(0, 1.5)))
 
 
 def restain(rng: Generator, rgb: Rgb, glass: Array, own: Palette, others: Sequence[Palette], strength: float) -> Rgb:
     od = density(rgb, glass)
     matrix = np.eye(3)
     if rng.random() < 0.6 * strength:
-        other, share = others[rng.integers(len(others))], rng.uniform(0.4, 1)
+        other, share = others[int(rng.integers(len(others)))], rng.uniform(0.4, 1)
         matrix = (1 - share) * matrix + share * _stain_matrix(rng, own, other)
         glass = (1 - share) * glass + share * other.glass
     if rng.random() < 0.3 * strength:
@@ -107,7 +107,7 @@ def rephotograph(rng: Generator, rgb: Rgb, px_per_um: float, strength: float) ->
     if rng.random() < 0.5 * strength:
         noise = np.empty(rgb.shape, np.int16)
         cv2.setRNGSeed(int(rng.integers(2**31)))
-        cv2.randn(noise, (0, 0, 0), (rng.uniform(1, 7),) * 3)
+        cv2.randn(noise, np.zeros(3), np.full(3, rng.uniform(1, 7)))
         rgb = cv2.add(rgb, noise, dtype=cv2.CV_8U)
     if rng.random() < 0.3 * strength:
         amount = rng.uniform(0.3, 1.3)
@@ -127,7 +127,7 @@ def random_view(rng: Generator, centre: Array, zoom: float, size: int, stretch: 
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     aspect = np.exp(rng.normal(0, stretch))
     linear = np.diag([aspect * rng.choice([-1, 1]), 1 / aspect]) @ turn * zoom
-    return np.c_[linear, (size - 1) / 2 - linear @ centre]
+    return np.asarray(np.c_[linear, (size - 1) / 2 - linear @ centre])
 
 
 def warp(image: Array, view: Array, size: int) -> Array:

@@ -1,11 +1,13 @@
 """Train the red cell shape classifier on chula's labelled points, as the shipped outliner sees those cells."""
 
+import warnings
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
@@ -20,7 +22,7 @@ from smearflow.training import looks, sources
 _VIEWS = 6
 _MATCH_UM = 3.0
 _NORMAL_IN_BLOOD = 0.9
-_BALANCE = 0.5  # 1 would weigh every shape alike, 0 by its number of cells
+_BALANCE = 0.35  # 1 would weigh every shape alike, 0 by its number of cells
 
 
 def _examples(network: networks.Network, path: str, points: pd.DataFrame, view: int) -> tuple[Array, Array]:
@@ -44,8 +46,9 @@ def _fit(values: Array, shapes: Array) -> ShapeClassifier:
     counts = np.bincount(shapes, minlength=len(SHAPES))
     weights = (counts / counts.mean()) ** -_BALANCE
     scaler = StandardScaler().fit(values)
-    perceptron = MLPClassifier((128,), alpha=0.1, batch_size=256, max_iter=60, tol=1e-3, random_state=0)
-    perceptron.fit(scaler.transform(values), shapes, sample_weight=weights[shapes])
+    perceptron = MLPClassifier((128,), alpha=0.7, batch_size=256, max_iter=40, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early is meant
+        perceptron.fit(scaler.transform(values), shapes, sample_weight=weights[shapes])
     (first, second), (first_bias, second_bias) = perceptron.coefs_, perceptron.intercepts_
     in_blood = np.r_[_NORMAL_IN_BLOOD, np.full(len(SHAPES) - 1, (1 - _NORMAL_IN_BLOOD) / (len(SHAPES) - 1))]
     first = first / scaler.scale_[:, None]
