@@ -162,7 +162,11 @@ def looks(data):
 def sizes(data):
     common.header(
         "px/µm",
-        *(f"{lab}: {what}, %" for lab in ("barcelona", "hopkins") for what in ("accuracy", "size within a tenth")),
+        *(
+            f"{lab}: {what}, %"
+            for lab in ("barcelona", "hopkins")
+            for what in ("accuracy", "median size error", "size within a tenth")
+        ),
     )
     for px_per_um in (4, 6, 10, 14, 20):
         figures = []
@@ -173,7 +177,8 @@ def sizes(data):
                 if zoom == 1
                 else answers(table_of(data, lab), lambda rgb, zoom=zoom: rescale(rgb, zoom))
             )
-            figures += [percent(found.right), percent((found.px_per_um / px_per_um - 1).abs() < 0.1)]
+            error = (found.px_per_um / px_per_um - 1).abs()
+            figures += [percent(found.right), percent(error.median()), percent(error < 0.1)]
         common.row(px_per_um, *figures)
 
 

@@ -39,7 +39,7 @@ def start(archive, store, prefect_api, dask_address):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        env=os.environ | {"PREFECT_API_URL": prefect_api},
+        env=os.environ | {"PREFECT_API_URL": prefect_api, "PREFECT_LOGGING_LEVEL": "ERROR"},
     )
 
 

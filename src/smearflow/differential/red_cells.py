@@ -18,8 +18,12 @@ TALLIES = (
     *(f"n_{s}" for s in SHAPES),
 )
 # The share, in percent, that the lower end of a shape's interval must pass to be remarked on.
-_REMARK_PCT = dict.fromkeys(SHAPES[1:], 10.0) | {"ovalocyte": 20.0, "hypochromic": 20.0, "teardrop": 3.0}
-_SCHISTOCYTE_PCT = 1.0
+_REMARK_PCT = dict.fromkeys(SHAPES[1:], 10.0) | {
+    "ovalocyte": 20.0,
+    "hypochromic": 20.0,
+    "teardrop": 3.0,
+    "schistocyte": 1.0,
+}
 _LEAST_CLUMPED = 0.2
 
 
@@ -39,11 +43,7 @@ def _findings(row: dict[str, float], estimated: bool, clumped: bool) -> str:
         notes = [
             f"Raised: {shape.replace('_', ' ')}, {row[f'red_{shape}_pct']:.1f}%."
             for shape, limit in _REMARK_PCT.items()
-            if (
-                row["red_schistocyte_pct"] >= _SCHISTOCYTE_PCT
-                if shape == "schistocyte"
-                else row[f"red_{shape}_low"] > limit
-            )
+            if row[f"red_{shape}_low"] > limit
         ] or ["No red cell shape is raised."]
         if row["n_free_red_cells"] < LEAST_FOR_SCHISTOCYTES:
             notes.append(f"Schistocytes need {LEAST_FOR_SCHISTOCYTES:,} free red cells.")

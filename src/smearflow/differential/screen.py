@@ -12,7 +12,7 @@ FLAGGED, INCONCLUSIVE, NOT_FLAGGED = "flagged", "inconclusive", "not_flagged"
 LEAST_CELLS = 100
 ACUTE_PCT = 20
 _CHANCE = 0.01  # of each test firing on the classifier's false calls alone
-_SURE, _SUSPICIOUS = 0.8, 0.15
+_IMMATURE, _WORTH_A_LOOK = ("blast", "promyelocyte"), 0.15
 _MOST_UNFAMILIAR = 0.25
 _MOST_UNFIT = 0.25
 
@@ -26,10 +26,10 @@ class Sign(NamedTuple):
 
 
 SIGNS = (
-    Sign("n_blast", 0.027, "are typed as blasts"),
-    Sign("n_sure_blast", 0.004, "are blasts with a probability over 0.8"),
-    Sign("n_promyelocyte", 0.016, "are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency"),
-    Sign("n_suspicious", 0.034, "may be blasts or promyelocytes"),
+    Sign("n_blast", 0.04, "are typed as blasts"),
+    Sign("n_likely_blast", 0.012, "are more likely blasts than not"),
+    Sign("n_promyelocyte", 0.012, "are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency"),
+    Sign("n_likely_immature", 0.028, "are likely to be blasts or promyelocytes"),
 )
 # The share, in percent, that the lower end of a type's interval must pass.
 EXCESS_PCT = {"lymphocyte": 55, "reactive_lymphocyte": 10, "monocyte": 15, "immature_granulocyte": 5}
@@ -41,10 +41,15 @@ def evidence(cells: pd.DataFrame) -> dict[str, pd.Series]:
     """The signs that rest on probabilities. Those know more than the top label, but a person's label overrules them."""
     checked = cells.corrected_by.notna()
     return {
-        "n_sure_blast": (cells.label == "blast") & (checked | (cells.p_blast > _SURE)),
-        "n_suspicious": cells.label.isin(["blast", "promyelocyte"])
-        | (~checked & (cells.p_blast + cells.p_promyelocyte > _SUSPICIOUS)),
+        "n_likely_blast": (cells.label == "blast").where(checked, cells.p_blast > 0.5),
+        "n_likely_immature": cells.label.isin(_IMMATURE).where(checked, cells.p_blast + cells.p_promyelocyte > 0.5),
     }
+
+
+def suspicious(cells: pd.DataFrame) -> pd.Series:
+    """The cells that a person should look at first."""
+    unsure = cells.corrected_by.isna() & (cells.p_blast + cells.p_promyelocyte > _WORTH_A_LOOK)
+    return cells.label.isin(_IMMATURE) | unsure
 
 
 def _plural(name: str) -> str:

@@ -16,11 +16,12 @@ def rescale(image: Array, factor: float) -> Array:
     return resize(image, max(1, round(width * factor)), max(1, round(height * factor)))
 
 
-def square_around(image: Array, x: float, y: float, side_px: float, size: int) -> Array:
-    """The square of `side_px` centred on a point, as `size` × `size` pixels. Past the edge the image is mirrored."""
+def square_around(image: Array, x: float, y: float, side_px: float, size: int, *, mirror: bool = True) -> Array:
+    """The square of `side_px` centred on a point, as `size` × `size` pixels. Past the edge it is mirrored, or grey."""
     side = max(1, round(side_px))
     left, top = round(x - (side - 1) / 2), round(y - (side - 1) / 2)
     height, width = image.shape[:2]
     inside = image[max(top, 0) : top + side, max(left, 0) : left + side]
     above, below, before, after = np.maximum([-top, top + side - height, -left, left + side - width], 0).tolist()
-    return resize(cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REFLECT), size, size)
+    border = cv2.BORDER_REFLECT if mirror else cv2.BORDER_CONSTANT
+    return resize(cv2.copyMakeBorder(inside, above, below, before, after, border, value=(225, 225, 225)), size, size)

@@ -108,4 +108,6 @@ def outline(maps: Maps) -> Outlines:
         radii_um = np.r_[radii_um[~two], _cast(maps, halves)]
     just_past = centres[:, None] + DIRECTIONS * (radii_um + 0.25) * maps.px_per_um
     hidden = (limit_um < radii_um) | (sample(maps.logits[WHITE], just_past, 99) > 0)
-    return Outlines(centres, np.minimum(radii_um, limit_um), hidden)
+    radii_um = np.minimum(radii_um, limit_um)
+    real = radii_um.min(axis=1) > _STEP_UM / 2  # the middle of a curled scrap can lie outside it
+    return Outlines(centres[real], radii_um[real], hidden[real])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from smearflow.cell_types import LABELS
-from smearflow.differential import screen
+from smearflow.differential import counting, screen
 from smearflow.images import regions
 from smearflow.report.rendering import svg_path
 from smearflow.storage import batches, schemas
@@ -48,8 +48,10 @@ def _records(table: pd.DataFrame) -> Iterable[Record]:
 
 
 def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.DataFrame) -> None:
-    # An analyser's neighbours are shown with their own images, but a suspicious cell is shown wherever it lies.
-    suspicious = screen.evidence(cells)["n_suspicious"] & ~cells.repeat
+    # Of the cells that are not counted, mostly scraps at an image's edge, only the clear blasts are shown.
+    suspicious = screen.suspicious(cells) & (
+        cells.counted | ((cells.p_blast > 0.5) & ~cells.unfamiliar & ~cells.repeat)
+    )
     first = cells[suspicious].assign(
         gallery=SUSPICIOUS, rank=-(cells.p_blast + cells.p_promyelocyte + 2 * cells.counted)
     )
@@ -90,6 +92,7 @@ def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.D
                 "label",
                 "confidence",
                 "p_blast",
+                "p_promyelocyte",
                 "counted",
                 "unfamiliar",
                 "corrected_by",
@@ -145,7 +148,8 @@ def gather(snapshot: Snapshot, cells: pd.DataFrame, *, galleries: bool = True) -
     for name, table in lists.items():
         for record in _records(table.groupby("sample_id").head(_MOST_FILES)):
             getattr(contents[record["sample_id"]], name).append(record)
-    for sample_id in done.sample_id[(done.layout == "field") & (done.kind == regions.IMAGE)].unique():
+    by_hand = ((done.layout == counting.FIELD) & (done.kind != regions.SLIDE)).groupby(done.sample_id).mean()
+    for sample_id in by_hand.index[by_hand > 0.25]:
         contents[sample_id].has_fields = True
     _add_pictures(contents, snapshot, cells)
     if galleries:

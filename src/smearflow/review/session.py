@@ -21,14 +21,14 @@ from smearflow.storage.snapshot import Snapshot
 from smearflow.storage.store import Store
 
 Record = dict[Any, Any]
-_FIELD_UM, _FIELD_PX = 44.0, 640
+_FIELD_UM, _FIELD_PX = 34.0, 640
 _REPUBLISH_AFTER_S = 2.0
 _MEASUREMENTS = {
     "cell_diameter_um": "Diameter, µm",
     "cell_area_um2": "Area, µm²",
     "nucleus_area_um2": "Nucleus, µm²",
     "nucleus_to_cell_ratio": "Nucleus to cell",
-    "nucleus_circularity": "Nuclear circularity",
+    "nucleus_circularity": "Circularity",
     "nucleus_lobes": "Lobes",
 }
 

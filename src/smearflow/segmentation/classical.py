@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 from scipy import ndimage
-from skimage.morphology import disk
+from skimage.morphology import disk, remove_small_holes
 from skimage.segmentation import watershed
 
 from smearflow.arrays import Array, Labels, Mask, Rgb
@@ -32,7 +32,8 @@ def distance_um(mask: Mask) -> Array:
 
 def whole_nuclei(dark: Mask) -> Labels:
     """Number the nuclei, lobes of one nucleus alike, and drop platelets and specks."""
-    lobes = components(morph(dark, cv2.MORPH_OPEN, 0.3), _LEAST_LOBE_UM2 * PX_PER_UM**2) > 0
+    solid = remove_small_holes(morph(dark, cv2.MORPH_CLOSE, 0.2), max_size=round(_LEAST_LOBE_UM2 * PX_PER_UM**2))
+    lobes = components(morph(solid, cv2.MORPH_OPEN, 0.3), _LEAST_LOBE_UM2 * PX_PER_UM**2) > 0
     labels = components(morph(lobes, cv2.MORPH_DILATE, _LOBE_GAP_UM), 0) * lobes
     areas_um2 = np.bincount(labels.ravel()) / PX_PER_UM**2
     kept: Labels = labels * ((areas_um2 >= LEAST_NUCLEUS_UM2) & (areas_um2 < _MOST_CELL_UM2))[labels]

@@ -19,7 +19,7 @@ from smearflow.segmentation.maps import Maps
 _MARGIN_UM = 5.5
 _BACKGROUND_GREY = 218
 _TEMPLATE_MEAN, _TEMPLATE_SD = np.array([186.0, 143.0, 126.0]), np.array([60.0, 12.0, 21.0])  # 8-bit Lab
-_CONTOUR_STEPS = 10
+_CONTOUR_STEPS = 20
 
 
 def rosin_threshold(histogram: Array) -> int:

@@ -16,6 +16,7 @@ _FIRST_GUESS_PX_PER_UM = 10.0
 _PROBE_SIDE_PX = 320
 _CLOSE_ENOUGH = 1.15
 _PROBES = 4
+_SCALE_CORRECTION = 0.975  # on held-out cells the network reads sharp images 1% too fine, and soft ones 5%
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ def _pass(network: Network, rgb: Rgb) -> tuple[Array, float]:
     logits, scale = network(cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REFLECT)[None])
     log_scale, attention = scale[0]
     weights = np.exp(attention - attention.max())
-    return logits[0, :, :height, :width], OUTLINE_PX_PER_UM * float(np.exp(np.average(log_scale, weights=weights)))
+    return logits[0, :, :height, :width], _SCALE_CORRECTION * OUTLINE_PX_PER_UM * float(
+        np.exp(np.average(log_scale, weights=weights))
+    )
 
 
 def _tiled(network: Network, rgb: Rgb) -> tuple[Array, float]:

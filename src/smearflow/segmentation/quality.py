@@ -23,7 +23,7 @@ def blur_um(maps: Maps) -> float:
     for sigma_um in (_FINE_UM, _COARSE_UM):
         smooth = cv2.GaussianBlur(green, (0, 0), sigma_um * maps.px_per_um)
         slopes = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))[::2, ::2].ravel()
-        steepness.append(float(np.partition(slopes, rank := int(0.98 * len(slopes)))[rank]) + 1e-6)
+        steepness.append(float(np.partition(slopes, rank := int(0.996 * len(slopes)))[rank]) + 1e-6)
     ratio = max((steepness[0] / steepness[1]) ** 2, 1.01)
     return float(np.sqrt(max(_COARSE_UM**2 - ratio * _FINE_UM**2, 0) / (ratio - 1)))
 

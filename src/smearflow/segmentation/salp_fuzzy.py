@@ -1,6 +1,7 @@
 """Histogram equalisation, then fuzzy c-means whose centroids a salp swarm finds.
 
-After the fine-tune paper of docs/methods.md, which gives neither the number of clusters nor the swarm's size.
+After "Qualitative Abnormalities of Peripheral Blood Smear Images Using Deep Learning Techniques", which gives neither
+the number of clusters nor the swarm's size.
 """
 
 import cv2

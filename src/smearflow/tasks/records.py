@@ -10,6 +10,7 @@ from smearflow.arrays import Array, Columns, Rgb
 from smearflow.differential import repeats
 from smearflow.images.encode import jpeg
 from smearflow.images.resample import square_around
+from smearflow.networks import CROP_PX, CROP_UM
 from smearflow.storage.schemas import RADIUS_STEP_UM
 
 _SMALL_UM, _SMALL_PX = 13.0, 64
@@ -26,7 +27,12 @@ def _rings(mask: Array, corner: complex, step: int) -> list[Array]:
     return [(ring[:, 0] * step + (corner.real, corner.imag)).astype(np.float32).ravel() for ring in rings]
 
 
-def outlines(outlined: Outlined, chosen: Array, crops: Array, origin: complex, step: int) -> dict[str, list[Any]]:
+def _shown(rgb: Rgb, x: float, y: float, side_px: float, size: int, quality: int) -> bytes:
+    """People must not be shown the mirrored half-cells that the networks see past an image's edge."""
+    return jpeg(square_around(rgb, float(x), float(y), side_px, size, mirror=False), quality)
+
+
+def outlines(outlined: Outlined, chosen: Array, rgb: Rgb, origin: complex, step: int) -> dict[str, list[Any]]:
     """`origin` is where the analysed picture's first pixel lies in the file, and `step` the size of its pixels."""
     cells, red = outlined.cells, outlined.red_cells
     red_points = red["x"] + 1j * red["y"]
@@ -34,10 +40,13 @@ def outlines(outlined: Outlined, chosen: Array, crops: Array, origin: complex, s
         "outline": [],
         "nucleus_outlines": [],
         "landmarks_um": [],
-        "crop": [jpeg(crop) for crop in crops],
+        "crop": [],
     }
     for index in np.flatnonzero(chosen):
         box = outlined.boxes[index]
+        columns["crop"].append(
+            _shown(rgb, cells["crop_x"][index], cells["crop_y"][index], CROP_UM * outlined.px_per_um, CROP_PX, 92)
+        )
         corner = origin + step * complex(box[1].start, box[0].start)
         columns["outline"].append(_rings(outlined.cell_mask[box] == index + 1, corner, step)[0])
         columns["nucleus_outlines"].append(_rings(outlined.nucleus_mask[box] == index + 1, corner, step))
@@ -66,5 +75,5 @@ def gallery(rgb: Rgb, red: Columns, platelets: Columns, px_per_um: float) -> dic
         spots.append(
             ("platelet_clump" if platelets["in_clump"][at] else "platelet", platelets["x"][at], platelets["y"][at])
         )
-    pictures = [jpeg(square_around(rgb, float(x), float(y), _SMALL_UM * px_per_um, _SMALL_PX), 80) for _, x, y in spots]
+    pictures = [_shown(rgb, x, y, _SMALL_UM * px_per_um, _SMALL_PX, 80) for _, x, y in spots]
     return {"subject": [subject for subject, _, _ in spots], "jpeg": pictures}

@@ -1,7 +1,6 @@
 """Run the stale stages of one index row. Each returns the row's new values and leaves its tables in `parts`."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -73,10 +72,6 @@ class Stages:
         self.cells, self.cell_mask, self.nucleus_mask, self.px_per_um = cells, cell_mask, nucleus_mask, px_per_um
         self.numbers = regions.cell_numbers(self.row["region"], cells["cell"])
 
-    @cached_property
-    def _crops(self) -> Array:
-        return typing.crops(self.picture.rgb, self.cells, self.px_per_um)
-
     def outline(self) -> Row:
         region = self.row["region"] > 0
         found = outlining.outline(
@@ -95,7 +90,7 @@ class Stages:
             )
         )
         self._keep(cells, cell_mask, nucleus_mask, found.px_per_um)
-        drawn = records.outlines(found, owned, self._crops, self.origin, self.step)
+        drawn = records.outlines(found, owned, self.picture.rgb, self.origin, self.step)
         self.parts["outlines"] = {**self._in_file(cells), "cell": self.numbers, **drawn}
         self.parts["red_cells"] = self._in_file(red) | {"radii": records.packed_radii(red)}
         self.parts["platelets"] = self._in_file(platelets)
@@ -131,7 +126,8 @@ class Stages:
         self.parts["features"] = {"cell": self.numbers, "values": values}
 
     def classify(self, layout: Layout) -> Row:
-        typed = typing.type_crops(self._crops)
+        crops = typing.crops(self.picture.rgb, self.cells, self.px_per_um)
+        typed = typing.type_crops(crops)
         self.parts["embeddings"] = {
             "cell": self.numbers,
             "embedding": typed.embeddings,
@@ -147,7 +143,7 @@ class Stages:
                 self.nucleus_mask,
                 self.px_per_um,
                 self.row["segmenter"],
-                self._crops,
+                crops,
                 typed,
             )
             columns, of_image = custom.type_cells(models.load(layout, self.row["model_version"]), seen)

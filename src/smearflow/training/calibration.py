@@ -19,6 +19,7 @@ _CENTRES, _ANCHORS = 96, 16
 _UNFAMILIAR_SHARE = 0.015
 # Training sees rare types far more often than blood holds them. These logs of a prior take part of that back.
 _BIAS = {"band_neutrophil": 0.3, "segmented_neutrophil": 0.7, "eosinophil": -0.5, "basophil": -0.5}
+_BIAS |= {"reactive_lymphocyte": -1.0, "erythroblast": -0.5}
 
 
 def _anchors(network: networks.Network, trained: CellCrops) -> str:
