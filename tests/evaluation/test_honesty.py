@@ -80,6 +80,7 @@ def test_intervals_count_patients_not_cells():
     by_cell, by_patient = metrics.interval(right, np.arange(400)), metrics.interval(right, np.arange(400) // 100)
     assert by_cell == pytest.approx((0.705, 0.792), abs=0.002)
     assert by_patient[0] <= 0.5
+    assert metrics.interval(pd.Series([True] * 1000), np.arange(1000) // 100) == pytest.approx((0.692, 1), abs=0.001)
 
 
 def test_coarse_and_fine_labels_meet_and_a_missed_cell_is_wrong():

@@ -118,3 +118,15 @@ def test_reports_keep_markup_as_text_and_only_changed_ones_are_written_again(sto
             "the file is empty",
         )
     )
+
+
+def test_a_later_export_leaves_no_image_under_its_former_sample(analyze, tmp_path):
+    analyze(write_cells(tmp_path / "p1", ["blast"]), tmp_path / "store")
+    export(smearflow.open_store(tmp_path / "store"), tmp_path / "out", "geojson")
+    (tmp_path / "out" / "p1" / "mine.geojson").touch()
+    analyze((tmp_path / "p1").rename(tmp_path / "p2"), tmp_path / "store")
+    export(smearflow.open_store(tmp_path / "store"), tmp_path / "out", "geojson")
+    assert {f"{path.parent.name}/{path.name}" for path in tmp_path.rglob("*.geojson")} == {
+        "p1/mine.geojson",
+        "p2/0.geojson",
+    }

@@ -70,7 +70,7 @@ def test_any_mask_gives_numbers_or_nulls_but_never_infinity(seed, cover, nuclear
     cells[:height, :width] = rng.random((height, width)) < cover
     rgb = np.full((24, 24, 3), (90, 40, 150), np.uint8) if flat else rng.integers(0, 256, (24, 24, 3), np.uint8)
     table = smearflow.measure(rgb, cells, cells * (rng.random(cells.shape) < nuclear), "full", size)
-    assert len(table) == cells.any()
+    assert bool(len(table)) == cells.any()
     assert not np.isinf(table.to_numpy(float)).any()
 
 
@@ -92,6 +92,8 @@ def test_cells_keep_their_numbers_whatever_the_gaps_and_the_nuclei_are_numbered(
     gapped = smearflow.measure(
         drawn.rgb, np.array([0, 3, 70, 2**40])[drawn.cell_mask], drawn.nucleus_mask > 0, pixel_size_um=0.1
     )
+    binary = smearflow.measure(drawn.rgb, 255 * (drawn.cell_mask > 0), drawn.nucleus_mask, pixel_size_um=0.1)
+    assert sorted(binary.cell_area_um2) == sorted(plain.cell_area_um2)
     assert gapped.cell.tolist() == [3, 70, 2**40]
     pd.testing.assert_frame_equal(plain.drop(columns="cell"), gapped.drop(columns="cell"))
 

@@ -109,6 +109,19 @@ def test_a_model_without_blasts_never_silences_the_screen(
     assert typed(store, unseen).label.tolist() == list(TYPES)
 
 
+def test_types_that_a_model_has_no_class_for_stay_in_the_count(
+    inline, analyze, labels, store, unseen, without_pictures, tmp_path
+):
+    for label in TYPES[:2]:
+        shutil.copytree(labels / label, tmp_path / label)
+    inline(smearflow.train, tmp_path, store, "texture-svm", "two", settings={"features": "nucleus_circularity"})
+    analyze(write_cells(tmp_path / "p9", ["eosinophil"]), store, model="two")
+    assert typed(store, tmp_path / "p9")[["label", "custom_label"]].iloc[0].tolist() == [
+        "eosinophil",
+        "segmented_neutrophil",
+    ]
+
+
 def test_corrections_train_a_model_that_survives_moving_the_store(
     inline, analyze, reprocess, tmp_path, without_pictures
 ):

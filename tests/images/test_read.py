@@ -55,6 +55,19 @@ FORMS = {
     "10 bits in a 16-bit tiff": lambda: tiff(DEEP * 4, photometric="rgb"),
     "12 bits in a 16-bit tiff": lambda: tiff(DEEP * 16, photometric="rgb"),
     "8 bits in a 16-bit tiff": lambda: tiff(DEEP, photometric="rgb"),
+    "12 bits with a burnt-in bar at 65535": lambda: tiff(
+        np.where(np.arange(300)[:, None, None] < 2, 65535, DEEP * 16).astype(np.uint16), photometric="rgb"
+    ),
+    "jpeg with a broken profile": lambda: saved(RGB, "JPEG", quality=97, icc_profile=b"nonsense"),
+    "cmyk tiff with a thumbnail": lambda: saved(
+        Image.fromarray(RGB).convert("CMYK"), "TIFF", save_all=True, append_images=[Image.new("RGB", (32, 32))]
+    ),
+    "ome channels known by their colours": lambda: tiff(
+        RGB.transpose(2, 0, 1)[::-1],
+        ome=True,
+        photometric="minisblack",
+        metadata={"axes": "CYX", "Channel": {"Color": [65535, 16711935, -16776961]}},
+    ),
     "float tiff": lambda: tiff(RGB / np.float32(255), photometric="rgb"),
     "lzw tiff": lambda: tiff(RGB, compression="lzw"),
     "jpeg in tiff": lambda: tiff(RGB, compression="jpeg"),
@@ -112,6 +125,7 @@ def test_only_a_microscopes_pixel_size_is_taken(content, size_um):
         (lambda: saved(RGB[..., 1], "PNG"), "monochrome"),
         (lambda: saved(RGB[..., [1, 1, 1]], "JPEG"), "monochrome"),
         (lambda: tiff(DEEP[..., 1]), "monochrome"),
+        (lambda: tiff(RGB, photometric="cielab"), "stored as CIELAB"),
         (lambda: saved(RGB[:8, :8], "PNG"), "too small"),
         (lambda: tiff(np.stack([RGB, single("blast").rgb[60:]]), photometric="rgb"), "different fields"),
         (lambda: tiff(np.zeros((201, 16, 16, 3), np.uint8), photometric="rgb"), "more than 200 pages"),

@@ -171,6 +171,8 @@ def test_a_depth_joins_a_patients_subfolders(analyze, inbox, store):
         write_cells(inbox / folder, ["lymphocyte"], seed)
     analyze(inbox, store, sample_from=1)
     assert counts(store) == {"p1": 2, "p2": 1}
+    analyze(inbox.rename(inbox.with_name("moved")), store)
+    assert counts(store) == {"p1": 2, "p2": 1}
 
 
 def test_a_sheet_regroups_without_redoing_and_its_columns_reach_the_samples(analyze, reprocess, flat, store):
@@ -209,3 +211,64 @@ def test_a_sheet_that_could_mix_patients_up_is_refused(analyze, inbox, store, te
     (inbox / "sheet.csv").write_text(text)
     with pytest.raises(smearflow.InputError, match=words):
         analyze(inbox, store, samples=inbox / "sheet.csv")
+
+
+@pytest.mark.parametrize("rule", ["{sample}*.jpg", "0*", "(", "-1"])
+def test_a_rule_that_would_not_tell_samples_apart_is_refused(analyze, flat, store, rule):
+    with pytest.raises(smearflow.InputError, match="--sample-from"):
+        analyze(flat, store, sample_from=rule)
+
+
+def test_regrouping_the_store_keeps_two_patients_of_one_folder_apart(analyze, reprocess, inbox, store):
+    analyze(write_cells(inbox / "p7", NEUTROPHILS), store)
+    shutil.rmtree(inbox / "p7")
+    analyze(write_cells(inbox / "p7", ["blast"] * 2, 5), store)
+    reprocess(store, sample_from="folder")
+    for text in ("sample,patient\np7,Ann\n", "path,sample\np7,A\n"):
+        (inbox / "sheet.csv").write_text(text)
+        with pytest.raises(smearflow.InputError, match="has held several samples"):
+            reprocess(store, samples=inbox / "sheet.csv")
+    assert counts(store) == {"p7": 3, "p7 (2)": 2}
+
+
+def test_one_of_an_analysers_coded_folders_given_alone_stays_with_its_patient(analyze, inbox, store):
+    for seed, code in enumerate(["SNE", "LY", "MO", "BL"]):
+        write_cells(inbox / "p7" / code, ["blast"], seed)
+    analyze(inbox, store)
+    analyze(inbox / "p7" / "BL", store)
+    assert counts(store) == {"p7": 4}
+
+
+def test_one_misfiled_image_does_not_take_its_vanished_sample_along(analyze, inbox, store):
+    analyze(write_cells(inbox / "a", [*NEUTROPHILS, "blast"]), store)
+    (inbox / "b").mkdir()
+    (inbox / "a" / "3.jpg").rename(inbox / "b" / "3.jpg")
+    shutil.rmtree(inbox / "a")
+    analyze(inbox, store)
+    assert counts(store) == {"a": 3, "b": 1}
+
+
+def test_a_renamed_sample_keeps_its_new_name_though_a_file_was_deleted(analyze, reprocess, inbox, store):
+    analyze(write_cells(inbox / "wrong", NEUTROPHILS), store)
+    (inbox / "wrong" / "0.jpg").unlink()
+    analyze((inbox / "wrong").rename(inbox / "right"), store)
+    reprocess(store, count="all")
+    analyze(inbox, store)
+    assert counts(store) == {"right": 3}
+
+
+def test_a_sheets_sample_may_arrive_over_several_runs(analyze, inbox, store):
+    write_cells(inbox / "d1", NEUTROPHILS)
+    write_cells(inbox / "d2", ["blast"])
+    (inbox / "sheet.csv").write_text("path,sample\nd1,S\nd2,S\n")
+    for day in ("d1", "d2"):
+        analyze(inbox / day, store, samples=inbox / "sheet.csv")
+    assert counts(store) == {"S": 4}
+
+
+def test_one_image_under_two_settings_keeps_two_results(analyze, reprocess, inbox, store):
+    for name, size_um in (("a", 0.1), ("b", 0.11)):
+        analyze(write_cells(inbox / name, ["blast"]), store, pixel_size_um=size_um)
+    reprocess(store, features="shape")
+    first, second = smearflow.open_store(store).features().cell_area_um2
+    assert second / first == pytest.approx(1.21, rel=0.03)

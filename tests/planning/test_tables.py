@@ -61,6 +61,7 @@ def test_class_folders_give_labels_and_their_subfolders_samples(tmp_path):
         ("cells/0.jpg,,train", "row 2: cells/0.jpg has no label"),
         ("cells/0.jpg,blast,dev", "split 'dev'"),
         ("cells/0.jpg,blast,\ncells/0.jpg,monocyte,", "both blast and monocyte"),
+        ('cells/0.jpg,"blast,train\ncells/0.jpg,blast,train', "quotation mark"),
         ("cells/0.jpg,blast,train,oops", "more values than the header"),
     ],
 )
@@ -69,3 +70,12 @@ def test_a_faulty_label_table_is_named_by_row(tmp_path, rows, words):
     (tmp_path / "labels.csv").write_text(f"path,label,split\n{rows}\n")
     with pytest.raises(InputError, match=words):
         labels.read([tmp_path / "labels.csv"])
+
+
+def test_split_folders_and_an_analysers_export_are_not_taken_for_classes(tmp_path):
+    write_cells(tmp_path / "Train" / "p1" / "Blasts", ["blast"])
+    write_cells(tmp_path / "val" / "p2" / "monocyte", ["monocyte"])
+    assert labels.read([tmp_path])[["label", "sample", "split"]].to_numpy().tolist() == [
+        ["blast", "p1", "train"],
+        ["monocyte", "p2", "test"],
+    ]

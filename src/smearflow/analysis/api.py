@@ -111,7 +111,7 @@ def measure(
     masks.check_nuclei(cells, nuclei)
     size_um, source = picture.scale(pixel_size_um)
     size_um = size_um or 1 / maps.estimate(networks.load(networks.OUTLINER), picture.rgb).image_px_per_um
-    numbers, values = masks.measure_cells(picture.rgb, cells, nuclei, chosen, 1 / size_um)
+    numbers, values = masks.measure_cells(picture.rgb, masks.numbered(cells, 1 / size_um), nuclei, chosen, 1 / size_um)
     table = pd.DataFrame(values, columns=chosen.index, copy=False)
     table.insert(0, "cell", numbers)
     table.attrs = {"pixel_size_um": size_um, "pixel_size_source": source}

@@ -74,9 +74,13 @@ def _as_builtin(model: Model, answers: Array, probabilities: Array, typed: Typed
     rows, chosen = np.arange(len(answers)), (answers[:, None] == model.classes).argmax(axis=1)
     result["label"] = np.array(LABELS)[within[rows, chosen].argmax(axis=1)]
     result["confidence"] = (spread * allows[chosen]).sum(axis=1)
-    if not allows[:, LABELS.index("promyelocyte")].any():  # the screen still has to see them
-        result["p_promyelocyte"] = typed.columns()["p_promyelocyte"]
-    return result
+    # The screen must still see the types that the model has no class for. Only a blast call outweighs them.
+    own = typed.columns()
+    unknown = ~np.isin(own["label"], np.array(LABELS)[allows.any(axis=0)]) & (result["label"] != "blast")
+    return {
+        name: np.where(unknown.reshape(-1, *[1] * (values.ndim - 1)), own[name], values)
+        for name, values in result.items()
+    }
 
 
 def type_cells(model: Model, seen: Seen) -> tuple[Columns, str | None]:

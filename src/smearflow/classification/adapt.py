@@ -16,8 +16,8 @@ from smearflow.cell_types import LABELS, members, type_named
 from smearflow.classification import builtin
 from smearflow.classification.columns import BUILTIN_PROBABILITIES, EMBEDDING
 
-_GUARDED = ("blast", "promyelocyte")
-_GUARD = 0.3  # of the built-in probability stays with those, if the user has no example of them
+# The share of the built-in probability that these types keep, if the user has no example of them.
+_GUARDS = {"blast": 0.3, "promyelocyte": 1.0}
 _ANCHOR_WEIGHT = 0.03  # of one of the user's cells
 # The head follows the examples more closely, and gives the built-in model less of the vote, the more that one errs.
 _AGREEMENT, _COST, _BUILTIN_SHARE = (0.3, 0.7), (100.0, 10.0), (0.0, 0.5)
@@ -64,7 +64,7 @@ class Adapt(ClassifierMixin, BaseEstimator):
         self.from_builtin_ = np.array(
             [[label in members(type_named(name) or "") for name in self.classes_] for label in LABELS], float
         )
-        self.guarded_ = np.isin(self.classes_, _GUARDED) & ~np.isin(self.classes_, own)
+        self.guarded_ = np.isin(self.classes_, list(_GUARDS)) & ~np.isin(self.classes_, own)
         return self
 
     def predict_proba(self, cells: pd.DataFrame) -> Array:
@@ -74,7 +74,10 @@ class Adapt(ClassifierMixin, BaseEstimator):
             self.from_builtin_.any(axis=0), head ** (1 - self.builtin_share_) * before**self.builtin_share_, head
         )
         # A laboratory that showed only normal cells must not teach that its look means "no blast".
-        kept = np.maximum(normalize(joined, "l1"), _GUARD * before) * self.guarded_
+        kept = (
+            np.maximum(normalize(joined, "l1"), before * [_GUARDS.get(name, 0) for name in self.classes_])
+            * self.guarded_
+        )
         return np.asarray(
             kept + normalize(joined * ~self.guarded_ + 1e-12, "l1") * (1 - kept.sum(axis=1, keepdims=True)).clip(0)
         )

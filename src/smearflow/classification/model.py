@@ -46,7 +46,7 @@ class Model:
     method: Method
     estimator: Any
     backbones: tuple[bytes, ...] = ()  # ONNX, for a model of whole images
-    trained_on: frozenset[str] = field(default_factory=frozenset)  # content hashes
+    trained_on: frozenset[str] = field(default_factory=frozenset)  # digests of images and of patients' names
     typer: str = ""  # the built-in network whose embedding it was fitted on
 
     @property

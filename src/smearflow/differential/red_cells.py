@@ -80,6 +80,6 @@ def summary(tallies: pd.DataFrame, estimated: pd.Series) -> pd.DataFrame:
             shown = np.where(free >= LEAST_FOR_SCHISTOCYTES, 1, np.nan)
         columns |= {name: values * shown for name, values in share_columns(f"red_{shape}", hits, free).items()}
     table = pd.DataFrame(columns, index=tallies.index)
-    clumped = tallies.n_clumped_platelets > np.maximum(_LEAST_CLUMPED * tallies.n_platelets, 9)
+    clumped = tallies.n_clumped_platelets > np.maximum(_LEAST_CLUMPED * tallies.n_platelets, 5)
     rows = zip(table.to_dict("records"), estimated, clumped, strict=True)
     return table.assign(red_findings=pd.array([_findings(*row) for row in rows], "str"))

@@ -11,16 +11,16 @@ from smearflow.cell_types import GROUP_OF, type_named
 from smearflow.differential.intervals import exact_interval
 from smearflow.evaluation.answers import MISSED, Answers
 
-_RESAMPLES = 2000
+_RESAMPLES, _LEAST_UNITS = 2000, 5
 
 
 def interval(right: pd.Series, unit: Array) -> tuple[float, float]:
     """Of a share: by resampling whole units, and never narrower than the exact interval of independent cells."""
     per_unit = right.groupby(unit).agg(["sum", "size"]).to_numpy()
     low, high = map(float, exact_interval(right.sum(), len(right)))
-    if len(per_unit) == 1 < len(right):
-        return 0.0, 1.0
-    if len(per_unit) < len(right):
+    if len(per_unit) < _LEAST_UNITS or right.nunique() == 1:  # resampling would find no spread to go by
+        low, high = map(float, exact_interval(right.mean() * len(per_unit), len(per_unit)))
+    elif len(per_unit) < len(right):
         rng = np.random.default_rng(0)
         hits, totals = np.array(
             [per_unit[rng.integers(len(per_unit), size=len(per_unit))].sum(axis=0) for _ in range(_RESAMPLES)]

@@ -1,5 +1,6 @@
 """Measure every cell of a pair of masks, whoever made them."""
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
@@ -9,7 +10,7 @@ from smearflow.features.cell import Cell
 from smearflow.features.sets import FeatureSet
 
 _MOST_PLAIN_NUMBER = 100_000
-_MOST_CELL_UM = 200
+_LEAST_CELL_UM2, _MOST_CELL_UM = 10, 200
 
 
 def as_labels(mask: Array, name: str, shape: tuple[int, ...]) -> Labels:
@@ -19,6 +20,16 @@ def as_labels(mask: Array, name: str, shape: tuple[int, ...]) -> Labels:
     if not whole or (mask.dtype.kind in "if" and mask.min(initial=0) < 0):
         raise InputError(f"The {name} must hold 0 for background and a positive whole number for each cell.")
     return mask.astype(np.int64) if mask.dtype.kind == "f" else mask
+
+
+def numbered(cells: Labels, px_per_um: float) -> Labels:
+    """A binary mask, of 0 and 1 or 0 and 255, gets a number for each of its cells."""
+    top = cells.max(initial=0)
+    if top not in (1, 255) or np.count_nonzero(cells) != np.count_nonzero(cells == top):
+        return cells
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats((cells > 0).view(np.uint8))
+    several = np.count_nonzero(stats[1:, cv2.CC_STAT_AREA] > _LEAST_CELL_UM2 * px_per_um**2) > 1
+    return pieces if several else cells.astype(np.uint8)
 
 
 def _boxes(cells: Labels) -> dict[int, tuple[slice, ...]]:
@@ -43,8 +54,6 @@ def measure_cells(
     rgb: Rgb, cells: Labels, nuclei: Labels, features: FeatureSet, px_per_um: float
 ) -> tuple[Array, Array]:
     """The cells' numbers in rising order, and their (cells, columns) values. NaN stands for null."""
-    if cells.dtype == bool:
-        cells = ndimage.label(cells, np.ones((3, 3)))[0]
     boxes = _boxes(cells)
     values = np.empty((len(boxes), len(features.columns)))
     for row, (number, box) in zip(values, boxes.items(), strict=True):

@@ -120,7 +120,7 @@ def measure(cell: Cell, choice: Choice) -> Array:
         for mask, present in zip(cell.masks, cell.present, strict=True)
     )
     has_nucleus, _, has_cell = cell.present
-    offset = abs(nucleus_at - whole_at)
+    offset = math.hypot((nucleus_at - whole_at).real, (nucleus_at - whole_at).imag)
     profile = geometry.projections(cell.masks[2], _PROFILE_RADIUS_UM * cell.px_per_um) if has_cell else math.nan
     relations = [
         geometry.lobes(cell.masks[0]) if has_nucleus else math.nan,

@@ -135,7 +135,11 @@ def plan_reprocessing(
         raise InputError(
             "A folder depth counts from an input folder. Give it to `smearflow analyze`, which redoes nothing."
         )
-    stored = chosen.loc[(chosen.region == 0) & chosen.content_hash.notna(), ["path", "size", "mtime_ns", "written_ns"]]
+    stored = chosen.loc[
+        (chosen.region == 0) & chosen.content_hash.notna(),
+        ["path", "size", "mtime_ns", "written_ns", "sample_id", "sample_origin"],
+    ]
+    stored = stored.rename(columns={"sample_id": "stored_id", "sample_origin": "stored_origin"})
     files = stored.sort_values("written_ns").drop_duplicates("path", keep="last").drop(columns="written_ns")
     files = files.astype({"size": int, "mtime_ns": int}).assign(root="", unreadable="").reset_index(drop=True)
     return plan.for_inputs(files, rules, known, known[:0], options, versions), known

@@ -19,14 +19,15 @@ from smearflow.tasks.analyze import analyze_batch, refusal
 
 _MOST_IMAGES, _MOST_BYTES, _MOST_REGIONS = 200, 12_000_000, 8
 _SPLIT_INTO = 8
-_SHARED_BY_A_BATCH = ["features", "model_version"]
-_SAME_WORK = ["content_hash", "region", "segmenter", "pixel_size_option_um", *_SHARED_BY_A_BATCH]
+# A batch's tables are keyed by content, so one content must not be in it twice.
+_SHARED_BY_A_BATCH = ["segmenter", "pixel_size_option_um", "features", "model_version"]
+_SAME_WORK = ["content_hash", "region", *_SHARED_BY_A_BATCH]
 _OF_THE_WORK = ["state", "reason", *schemas.VERSIONS, *schemas.OUTLINED, *schemas.BATCHES, "n_white", "custom_label"]
 
 
 def _cut(rows: pd.DataFrame, threads: int) -> Iterator[pa.Table]:
     """Batches in the order of the samples. They shrink with the job, so that a small one still uses every worker."""
-    for _, alike in rows.sort_values(schemas.KEY).groupby(_SHARED_BY_A_BATCH, sort=False):
+    for _, alike in rows.sort_values(schemas.KEY).groupby(_SHARED_BY_A_BATCH, sort=False, dropna=False):
         load = np.maximum(1 / _MOST_IMAGES, alike["size"].to_numpy(float) / _MOST_BYTES).clip(max=1)
         load = np.where(alike.kind == regions.IMAGE, load, np.where(alike.region > 0, 1 / _MOST_REGIONS, 1))
         count = threads * np.ceil(load.sum() / threads)
@@ -45,7 +46,7 @@ class _Run:
         )
         self.done, self.total = 0, len(todo)
         # Copies of one image are analysed once.
-        copies = todo.duplicated(_SAME_WORK) & (todo.kind == regions.IMAGE)
+        copies = todo.duplicated(_SAME_WORK) & ((todo.kind == regions.IMAGE) | (todo.region > 0))
         self.copies = defaultdict(list)
         for row in to_table(todo[copies]).to_pylist():
             self.copies[tuple(row[name] for name in _SAME_WORK)].append(row)

@@ -25,6 +25,7 @@ from smearflow.images.regions import IMAGE
 from smearflow.planning import labels as label_tables
 from smearflow.scale import check_pixel_size
 from smearflow.storage.corrections import NOT_A_CELL
+from smearflow.storage.index import digest
 from smearflow.storage.layout import Layout, open_layout
 from smearflow.storage.store import Store
 from smearflow.tracking import registry
@@ -64,6 +65,10 @@ def _corrected_cells(extractor: Extractor, method: Method) -> pd.DataFrame:
     return extractor.fingerprinted(label_tables.tidy(usable))
 
 
+def _patient_digests(labels: pd.DataFrame) -> pd.Series:
+    return splits.patients(labels).map(lambda name: digest(name.casefold()) if name else None)
+
+
 def _gain(before: float, after: float) -> str:
     if after > before:
         return f"The built-in model gets {before:.1%} of these cells right, and the adapted one {after:.1%}."
@@ -85,13 +90,16 @@ def run_method(
         result.figures |= stages
         if method.estimator == methods.ADAPT:
             before, _, _ = fitting.cross_validate(methods.method(builtin.NAME), found.inputs, labels.label, parts)
-            result.figures["accuracy_before"] = float(before.right.mean())
-            result.remarks.insert(0, _gain(before.right.mean(), answers.right.mean()))
+            # Of the user's classes that are one type to the built-in model, it can name only one.
+            commonest = answers.truth.groupby(before.truth).transform(lambda names: names.mode()[0])
+            result.figures["accuracy_before"] = float((before.right & (answers.truth == commonest)).mean())
+            result.remarks.insert(0, _gain(result.figures["accuracy_before"], result.figures["accuracy"]))
         scoring.log_result(run, result, labels, found, answers)
     if name:
         if len(parts.folds) != 1:
             estimator = fitting.fit(method, found.inputs, labels.label, parts.final)
-        trained_on = frozenset(labels.content_hash.iloc[parts.final])
+        learnt = labels.iloc[parts.final]
+        trained_on = frozenset([*learnt.content_hash, *_patient_digests(learnt).dropna()])
         model = Model(
             method, estimator, tuple(extractor.backbones(method)), trained_on, networks.digest(networks.TYPER)
         )
@@ -150,6 +158,10 @@ def _unseen(table: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, list[str]]
         table.content_hash.isin(model.trained_on),
         [splits.OPTIMISTIC] * bool((splits.patients(table) == "").any()),
     )
+    if _patient_digests(table[~seen]).isin(model.trained_on).any():
+        remarks.append(
+            "The model was trained on patients or samples of the same names, so the figure may be optimistic."
+        )
     if seen.all():
         return table, ["The model was trained on every one of these images, so the figure is optimistic."]
     return table[~seen].reset_index(drop=True), remarks + [

@@ -33,6 +33,13 @@ def microscopic(pixel_size_um: float | None) -> float | None:
     return pixel_size_um if pixel_size_um and low <= pixel_size_um <= high else None
 
 
+def brightest(values: Array) -> float:
+    """The level of the glass, which a hot pixel or a burnt-in white scale bar does not raise."""
+    some = values[::3, ::3]
+    below_white = some[some != 2**16 - 1]
+    return float(np.quantile(below_white, 0.995)) if below_white.size else float(2**16 - 1)
+
+
 def eight_bit(values: Array, top: float | None = None) -> Array:
     """Scale by the depth that the values fill, since cameras put 10, 12 or 14 bits into 16.
 
@@ -40,7 +47,7 @@ def eight_bit(values: Array, top: float | None = None) -> Array:
     """
     if values.dtype == np.uint8:
         return values
-    top = float(values.max()) if top is None else top
+    top = brightest(values) if top is None else top
     if values.dtype.kind not in "uif" or not np.isfinite(top) or top > 2**16:
         raise ImageError(f"its pixel values ({values.dtype}, up to {top:g}) are no camera's. Save it in 8 or 16 bits.")
     full = (

@@ -1,6 +1,7 @@
 """From a file's bytes to an upright 8-bit colour picture, or to the reason why not."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 
 import imagecodecs
@@ -15,7 +16,7 @@ from smearflow.images import pixels, tiff
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `pixels.check_size` refuses sooner, and says why
 
-FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF", "AVIF", "JPEG2000", "GIF", "PPM")
+FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF", "AVIF", "JPEG2000", "GIF")
 _DEEP_DECODERS = {"PNG": imagecodecs.png_decode, "JPEG2000": imagecodecs.jpeg2k_decode}  # Pillow keeps only 8 bits
 _UM_PER_INCH = 25_400
 
@@ -70,7 +71,11 @@ def _planes(image: Image.Image, content: bytes) -> list[Array]:
 
 def _in_srgb(image: Image.Image, icc_profile: bytes | None) -> Image.Image:
     if icc_profile and image.mode in ("RGB", "CMYK"):
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
-        if profile.profile.xcolor_space.strip() == image.mode and "sRGB" not in ImageCms.getProfileDescription(profile):
-            return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+        image.load()
+        with suppress(OSError, ImageCms.PyCMSError):  # a profile that cannot be used leaves the pixels as they are
+            profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
+            if "sRGB" not in ImageCms.getProfileDescription(profile):
+                return (
+                    ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+                )
     return image.convert("RGB") if image.mode == "CMYK" else image

@@ -109,7 +109,7 @@ def _from_arrays(arrays: Sequence[Any], axes: str, order: list[int], pixel_size_
         raise ImageError("its tiles are too large: over 8192 × 8192 pixels. Save it with smaller ones.")
     x, y = sizes[-1]["X"] // 2, sizes[-1]["Y"] // 2
     middle = Window(x, y, x, y).grown(1024).clip(sizes[-1]["X"], sizes[-1]["Y"])
-    top = float(_array_window(arrays[-1], axes, order, None, middle).max())
+    top = pixels.brightest(_array_window(arrays[-1], axes, order, None, middle))
     levels = [
         Level(size["X"], size["Y"], partial(_array_window, array, axes, order, top))
         for array, size in zip(arrays, sizes, strict=True)
@@ -120,6 +120,7 @@ def _from_arrays(arrays: Sequence[Any], axes: str, order: list[int], pixel_size_
 def _from_tiff(path: str) -> Slide:
     file = tifffile.TiffFile(open_path(path).open("rb") if "://" in path else path)
     series = max(file.series, key=lambda series: series.size)
+    tiff.check_colour_space(series.keyframe)
     arrays = [zarr.open_array(series.aszarr(level=level), mode="r") for level in range(len(series.levels))]
     return _from_arrays(arrays, series.axes, tiff.colour_order(file), tiff.pixel_size_um(file))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from smearflow.arrays import Array
 from smearflow.errors import ImageError
@@ -29,8 +29,11 @@ def planes(content: bytes) -> tuple[list[Array], int, float | None]:
     with file:
         page = file.pages.first
         pixels.check_size(page.imagewidth, page.imagelength, len(file.pages[: pixels.MOST_PAGES + 1]))
-        if page.photometric in _THROUGH_PILLOW and len(file.pages) == 1:
-            return [np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))], 1, pixel_size_um(file)
+        if page.photometric in _THROUGH_PILLOW:
+            frames = ImageSequence.Iterator(Image.open(io.BytesIO(content)))
+            same_size = (frame for frame in frames if sorted(frame.size) == sorted((page.imagewidth, page.imagelength)))
+            return [np.asarray(frame.convert("RGB")) for frame in same_size], 1, pixel_size_um(file)
+        check_colour_space(page)
         area = max(series.sizes["width"] * series.sizes["height"] for series in file.series)
         # A much smaller series is a thumbnail or a label.
         chosen = [series for series in file.series if series.sizes["width"] * series.sizes["height"] > area / 3]
@@ -41,6 +44,16 @@ def planes(content: bytes) -> tuple[list[Array], int, float | None]:
             plane for series in chosen for plane in colours_last(series.asarray(), series.axes, colour_order(file))
         ]
         return found, int(page.tags.valueof("Orientation", 1)), pixel_size_um(file)
+
+
+def check_colour_space(page: tifffile.TiffPage) -> None:
+    space = tifffile.PHOTOMETRIC(page.photometric).name
+    if space not in ("RGB", "MINISBLACK", "MINISWHITE") and not (
+        space == "YCBCR" and "JPEG" in tifffile.COMPRESSION(page.compression).name
+    ):
+        raise ImageError(
+            f"its colours are stored as {space}, which cannot be read in this kind of file. Save it as RGB."
+        )
 
 
 def colours_last(values: Array, axes: str, order: list[int]) -> Array:
@@ -65,6 +78,11 @@ def colour_order(file: tifffile.TiffFile) -> list[int]:
     """Where red, green and blue lie among separate channels, by their names or display colours."""
     channels = _ome_pixels(file).get("Channel", [])
     initials = [str(channel.get("Name", "?"))[:1].lower() for channel in channels if isinstance(channel, dict)]
+    if initials and not set("rgb") <= set(initials):  # a colour is a signed integer of red, green, blue and alpha
+        initials = [
+            {0xFF0000: "r", 0xFF00: "g", 0xFF: "b"}.get(int(one.get("Color", -1)) >> 8 & 0xFFFFFF, "?")
+            for one in channels
+        ]
     initials = initials or ["rgb"[int(lut[:, -1].argmax())] for lut in (file.imagej_metadata or {}).get("LUTs", [])]
     return [initials.index(colour) for colour in "rgb"] if set("rgb") <= set(initials) else [0, 1, 2]
 

@@ -17,9 +17,23 @@ from smearflow.images.files import fingerprint as fingerprint_of
 from smearflow.paths import locate, open_path
 from smearflow.storage.layout import EXPORT_MARKER, MARKER
 
-_PLAIN = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".heic", ".heif", ".avif", ".jp2", ".ppm")
+_PLAIN = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".heic", ".heif", ".avif", ".jp2")
 # Listed, so that they are refused by name and not passed over in silence.
-_UNREADABLE = (".czi", ".nd2", ".lif", ".vsi", ".dcm", ".isyntax", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".jxl")
+_UNREADABLE = (
+    ".czi",
+    ".nd2",
+    ".lif",
+    ".vsi",
+    ".dcm",
+    ".isyntax",
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+    ".jxl",
+    ".ppm",
+)
 SUFFIXES = (*_PLAIN, *tiff.SUFFIXES, *slides.SCANNER_SUFFIXES, *_UNREADABLE)
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 

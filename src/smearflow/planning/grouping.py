@@ -26,20 +26,26 @@ def _name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _sample_folders(folders: pd.Series) -> pd.Series:
+def _sample_folders(folders: pd.Series, known: pd.DataFrame) -> pd.Series:
     """A folder named for a cell type, as analysers export them, belongs to its parent."""
-    distinct = folders.unique()
+    distinct, stored = folders.unique(), known[known.grouping == _BY_FOLDER]
+    stored_in = stored.path.str.replace(r"/[^/]*$", "", regex=True)
+    joined_before = set(stored_in[stored_in.str.replace(r"/[^/]*$", "", regex=True) == stored.sample_origin].unique())
     codes = Counter(_parent(folder) for folder in distinct if _name(folder).casefold() in ANALYSER_CODES)
     others = {_parent(f) for f in distinct if _name(f).casefold() not in ANALYSER_CODES and not names_a_type(_name(f))}
 
     def is_type(folder: str) -> bool:
         coded = _name(folder).casefold() in ANALYSER_CODES and codes[_parent(folder)] >= _LEAST_CODES
-        return names_a_type(_name(folder)) or (coded and _parent(folder) not in others)
+        return folder in joined_before or names_a_type(_name(folder)) or (coded and _parent(folder) not in others)
 
     return folders.map({folder: _parent(folder) if is_type(folder) else folder for folder in distinct}).astype("str")
 
 
 def _pattern(rule: str) -> re.Pattern[str]:
+    if "{sample}*" in rule or "*{sample}" in rule:
+        raise InputError(
+            f"--sample-from {rule!r} does not say where the sample's name ends. Put something between it and *."
+        )
     if "{sample}" in rule:
         rule = (
             "^"
@@ -47,9 +53,12 @@ def _pattern(rule: str) -> re.Pattern[str]:
             + r"(\.\w+)?$"
         )
     try:
-        return re.compile(rule)
+        pattern = re.compile(rule)
     except re.error as error:
         raise InputError(f"--sample-from {rule!r} is neither a folder depth nor a pattern: {error}.") from error
+    if not pattern.groups:
+        raise InputError(f"--sample-from {rule!r} must mark the sample's name, with {{sample}} or with round brackets.")
+    return pattern
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ def _by_rule(files: pd.DataFrame, rule: str) -> pd.DataFrame:
             {"sample_origin": origin, "sample_name": origin.map(_name, na_action="ignore"), "grouping": "depth"}
         )
     pattern = _pattern(rule)
-    group = "sample" if "sample" in pattern.groupindex else min(pattern.groups, 1)
+    group = "sample" if "sample" in pattern.groupindex else 1
     name = pd.Series(
         [(found := pattern.search(_name(path))) and (found[group] or None) for path in files.path], files.index, "str"
     )
@@ -92,19 +101,25 @@ def _as_before(files: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     told = known.loc[known.grouping.isin(["sheet", "pattern", "depth"]) & known.content_hash.notna()]
     same_path = files[["path"]].reset_index().merge(told[["path", "content_hash", *COLUMNS]]).set_index("index")
     unchanged = same_path[same_path.content_hash == files.content_hash[same_path.index]]
-    named = told.loc[told.grouping != "depth", ["path", "size", "mtime_ns", "content_hash", *COLUMNS]]
+    named = told[["path", "size", "mtime_ns", "content_hash", *COLUMNS]]
     elsewhere = (
         files.loc[~files.index.isin(unchanged.index), ["content_hash"]].reset_index().merge(named).set_index("index")
     )
     moved = elsewhere.loc[[not still_holds(row) for row in elsewhere.to_dict("records")]]
-    found = pd.concat([unchanged[COLUMNS], moved[COLUMNS]])
+    deep = moved[moved.grouping == "depth"]  # its sample's folder is as far above it as it was
+    above = zip(files.path[deep.index], deep.path, deep.sample_origin, strict=True)
+    origin = pd.Series(
+        [now.rsplit("/", old.removeprefix(top).count("/"))[0] for now, old, top in above], deep.index, "str"
+    )
+    deep = deep.assign(sample_origin=origin.array, sample_name=origin.map(_name).array)
+    found = pd.concat([unchanged[COLUMNS], moved.loc[moved.grouping != "depth", COLUMNS], deep[COLUMNS]])
     return found[~found.index.duplicated()]
 
 
 def group(files: pd.DataFrame, rules: Rules, known: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Add COLUMNS, `attributes`, and `unassigned`, the reason why a file has no sample. Also returns remarks."""
     folder, slide = files.path.map(_parent).astype("str"), files.kind == SLIDE
-    origin = _sample_folders(folder).mask(slide, files.path)
+    origin = _sample_folders(folder, known).mask(slide, files.path)
     name = origin.map(_name).astype("str")
     name = name.mask(slide, name.str.replace(r"(?i)(\.ome)?\.\w+$", "", regex=True))
     files = files.assign(sample_origin=origin, sample_name=name, grouping=_BY_FOLDER, unassigned="")

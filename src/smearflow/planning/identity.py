@@ -1,13 +1,15 @@
 """Which stored sample, if any, each group of files is. Content decides; a path is only an attribute."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
 import pandas as pd
 
+from smearflow.errors import InputError
 from smearflow.images.files import stamp
+from smearflow.planning.sheets import Sheet
 from smearflow.segmentation.quality import NO_SMEAR
 from smearflow.storage import schemas
 from smearflow.storage.index import digest, newest_per_sample
@@ -45,20 +47,28 @@ class _Known:
             self.overlap[origin][sample_id] = shared
 
     def size(self, sample_id: str) -> int:
-        return len(self._of_sample.get(sample_id, ()))
+        return int(self._rows.content_hash.iloc[self._of_sample.get(sample_id, [])].nunique())
 
-    def remains(self, sample_id: str, folders: set[str] | None = None) -> bool:
-        """Whether any of a sample's files is still in its place: anywhere, or outside this run in one of `folders`."""
+    def remains(self, sample_id: str, belongs: Callable[[str], bool] | None = None) -> bool:
+        """Whether any of a sample's files is still in its place: anywhere, or outside this run at a path that
+        `belongs`.
+        """
         for row in self._rows.iloc[self._of_sample.get(sample_id, [])].to_dict("records"):
             if row["path"] in self._now.index:
-                if folders is None and self._now[row["path"]] == row["content_hash"]:
+                if belongs is None and self._now[row["path"]] == row["content_hash"]:
                     return True
-            elif (folders is None or row["path"].rpartition("/")[0] in folders) and still_holds(row):
+            elif (belongs is None or belongs(row["path"])) and still_holds(row):
                 return True
         return False
 
 
-def sample_ids(files: pd.DataFrame, known_files: pd.DataFrame) -> pd.Series:
+def _with(files: pd.DataFrame, sheet: Sheet | None) -> Callable[[str], bool]:
+    """Whether another path goes with one sample's files: it lies beside them, or the sheet gives it their sample."""
+    folders, name = {path.rpartition("/")[0] for path in files.path}, files.sample_name.iloc[0]
+    return lambda path: path.rpartition("/")[0] in folders or (sheet is not None and sheet.sample_at(path) == name)
+
+
+def sample_ids(files: pd.DataFrame, known_files: pd.DataFrame, sheet: Sheet | None) -> pd.Series:
     """Each file's `sample_id`."""
     known, groups = _Known(known_files, files), files.groupby("sample_origin").indices
     ids: dict[Any, str] = {}
@@ -68,8 +78,8 @@ def sample_ids(files: pd.DataFrame, known_files: pd.DataFrame) -> pd.Series:
             (sample_id for sample_id in here if overlap[sample_id]), key=lambda sample_id: -overlap[sample_id]
         )
         if here and not same:
-            folders = {path.rpartition("/")[0] for path in files.path.iloc[members]}
-            same = [sample_id for sample_id in here if not known.size(sample_id) or known.remains(sample_id, folders)]
+            belongs = _with(files.iloc[members], sheet)
+            same = [sample_id for sample_id in here if not known.size(sample_id) or known.remains(sample_id, belongs)]
         if same:
             ids[origin] = same[0]
     claimed = set(ids.values())
@@ -77,15 +87,23 @@ def sample_ids(files: pd.DataFrame, known_files: pd.DataFrame) -> pd.Series:
         moved = (
             sample_id
             for sample_id, shared in known.overlap[str(origin)].most_common()
-            if sample_id not in claimed
-            and 2 * shared > min(known.size(sample_id), len(groups[origin]))
-            and not known.remains(sample_id)
+            if sample_id not in claimed and 2 * shared > known.size(sample_id) and not known.remains(sample_id)
         )
         # The id follows from the place, so that two runs at once give a new sample the same one.
         new = (digest(origin)[:12] + str(number or "") for number in count())
         ids[origin] = next(moved, None) or next(sample_id for sample_id in new if sample_id not in known.ids)
         claimed.add(ids[origin])
     return files.sample_origin.map(ids).astype("str")
+
+
+def kept_apart(files: pd.DataFrame) -> pd.Series:
+    """Regrouping stored files must not join two samples that only ever shared a folder or a name."""
+    stays = files.sample_origin == files.stored_origin
+    joined = files[~stays | files.attributes.notna()].groupby(["sample_name", "stored_origin"]).stored_id.nunique()
+    if (joined > 1).any():
+        name, place = joined.idxmax()
+        raise InputError(f"{place} has held several samples, and all would become {name}. Choose one with --sample.")
+    return files.sample_id.mask(stays, files.stored_id)
 
 
 def departed(files: pd.DataFrame, known_files: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from smearflow.cell_types import spelling, type_named
+from smearflow.cell_types import names_a_type, spelling, type_named
 from smearflow.errors import InputError
 from smearflow.paths import locate, open_path
 from smearflow.planning import discovery
@@ -37,13 +37,17 @@ def class_name(label: str) -> str:
 def _from_folder(folder: str) -> pd.DataFrame:
     files = discovery.find([folder])
     parts = [path.removeprefix(folder).split("/")[1:-1] for path in files.path]
+    split = [""] * len(parts)
+    if all(below and below[0].casefold() in _SPLITS for below in parts):
+        split, parts = [_SPLITS[below[0].casefold()] for below in parts], [below[1:] for below in parts]
     if not all(parts):
         raise InputError(
             f"{files.path[parts.index([])]} lies in no class's folder. Give one folder per class, or a table."
         )
-    return pd.DataFrame(
-        {"path": files.path, "label": [p[0] for p in parts], "sample": ["".join(p[1:2]) for p in parts]}
-    )
+    if all(len(below) > 1 and names_a_type(below[1]) and not names_a_type(below[0]) for below in parts):
+        parts = [below[1::-1] for below in parts]  # an analyser's export: each sample's folder holds the types
+    labels, samples = [below[0] for below in parts], ["".join(below[1:2]) for below in parts]
+    return pd.DataFrame({"path": files.path, "label": labels, "sample": samples, "split": split})
 
 
 @cache

@@ -34,7 +34,11 @@ def _finish(
     altered = pd.concat(
         [differs(before[name], rows[name]) for name in (*schemas.OPTIONS, *schemas.VERSIONS, "state")], axis=1
     ).any(axis=1)
-    notes = [gone.assign(state=schemas.GONE), before[is_new & rows.redo], rows[(is_new | altered) & ~rows.redo]]
+    notes = [
+        gone.assign(state=schemas.GONE),
+        before[is_new & rows.redo],
+        rows[(is_new | altered) & ~rows.redo & ~rows.obsolete],
+    ]
     return rows, pa.concat_tables(map(to_table, notes))
 
 
@@ -45,6 +49,13 @@ def _newest_ns(known: pd.DataFrame) -> int:
 def _is_in(table: pd.DataFrame, other: pd.DataFrame, columns: list[str]) -> pd.Series:
     keys = other[columns].drop_duplicates().assign(found=True)
     return table[columns].merge(keys, how="left").found.notna().set_axis(table.index)
+
+
+def _renamed(rows: pd.DataFrame, files: pd.DataFrame) -> pd.DataFrame:
+    """Those of a run's samples' other rows that do not yet have its present name, place and attributes."""
+    rows, named = rows[rows.sample_id.isin(files.sample_id)], ["sample_origin", "sample_name", "attributes"]
+    now = files.groupby("sample_id")[named].first().reindex(rows.sample_id).set_axis(rows.index).fillna(rows[named])
+    return rows.assign(**now)[pd.concat([differs(rows[name], now[name]) for name in named], axis=1).any(axis=1)]
 
 
 def for_files(
@@ -91,7 +102,8 @@ def for_files(
     rows, notes = _finish(
         before, restage(before, wanted, options, model_version), is_new, pd.concat([gone, superseded])
     )
-    return Plan(rows, notes, _newest_ns(known))
+    left_behind = known[~_is_in(known, pd.concat([files[_FILE_KEY], gone[_FILE_KEY]]), _FILE_KEY)]
+    return Plan(rows, pa.concat_tables([to_table(_renamed(left_behind, files)), notes]), _newest_ns(known))
 
 
 def for_inputs(
@@ -102,7 +114,7 @@ def for_inputs(
     options: Options,
     model_version: ModelVersion,
 ) -> Plan:
-    """From the files that `discovery.find` gave."""
+    """From the files that `discovery.find` gave, or from stored ones with their `stored_id` and `stored_origin`."""
     known_files = known[known.region == 0]
     files, remarks = grouping.group(discovery.fingerprint(files, known_files), rules, known_files)
     # A file that is out of reach just now keeps the results that it has.
@@ -110,7 +122,9 @@ def for_inputs(
     why = files.unassigned.mask(out_of_reach, files.unreadable)
     left_out = dict(zip(files.path[why != ""], why[why != ""], strict=True))
     files = files[why == ""].reset_index(drop=True)
-    files["sample_id"] = identity.sample_ids(files, known_files)
+    files["sample_id"] = identity.sample_ids(files, known_files, rules.sheet)
+    if "stored_id" in files:
+        files["sample_id"] = identity.kept_apart(files)
     gone = known[_is_in(known, identity.departed(files, known_files), _FILE_KEY)]
     plan = for_files(files, known, elsewhere, gone, options, model_version)
     return Plan(plan.rows, plan.notes, plan.after_ns, left_out, remarks)

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -16,6 +17,12 @@ from smearflow.planning.tables import read_table
 
 def _key(path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.normpath(path)).casefold()
+
+
+def _nearest(samples: dict[str, str], path: str) -> str | None:
+    while path and path not in samples:
+        path = path.rpartition("/")[0]
+    return samples.get(path)
 
 
 def _with_folders(paths: Iterable[str]) -> set[str]:
@@ -44,6 +51,16 @@ class Sheet:
                     f"{location} gives the sample {mixed.index[0]} to two patients: {' and '.join(mixed.iloc[0][:2])}."
                 )
         return cls(locate(location), table)
+
+    @cached_property
+    def _by_place(self) -> dict[str, str]:
+        folder = self.location.rpartition("/")[0]
+        rows = zip(self.table.get("path", []), self.table["sample"], strict=False)
+        return {_key(posixpath.join(folder, path)): sample for path, sample in rows if path}
+
+    def sample_at(self, path: str) -> str | None:
+        """By the rows that give a whole path, or one from the sheet's own folder."""
+        return _nearest(self._by_place, _key(path))
 
     def attributes(self) -> pd.Series:
         """By sample name, as JSON: the other columns, less those that differ from image to image."""
@@ -85,9 +102,4 @@ class Sheet:
                     f"{self.location}, row {line}: {path} is given to both {named[places[0]]} and {sample}."
                 )
 
-        def nearest(path: str) -> str | None:
-            while path and path not in named:
-                path = path.rpartition("/")[0]
-            return named.get(path)
-
-        return files.path.map(nearest).astype("str"), unused
+        return files.path.map(lambda path: _nearest(named, path)).astype("str"), unused

@@ -48,7 +48,7 @@ def _readings(location: str) -> Iterable[Iterable[list[str]]]:
         or ""
     )
     return (
-        csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=False)
+        csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True)
         for mark in ",;\t|"
     )
 
@@ -73,17 +73,25 @@ def _frame(location: str, first: str, names: list[str], rows: Iterable[tuple[int
     return table.assign(**{name: table[name].str.replace("\\", "/") for name in ("path", "mask") if name in table})
 
 
+def _find_header(rows: Iterable[tuple[int, list[str]]], required: Collection[str]) -> list[str] | None:
+    try:
+        return next((cells for _, cells in islice(rows, _HEADER_WITHIN) if set(required) <= set(_header(cells))), None)
+    except csv.Error:  # quotes make no sense under the wrong delimiter
+        return None
+
+
 def read_table(location: str, required: Collection[str]) -> pd.DataFrame:
     """Columns in lower case, without blank rows, indexed by the row's number in the file."""
     try:
         for reading in _readings(location):
             rows = enumerate(reading, 1)
-            for _, cells in islice(rows, _HEADER_WITHIN):
-                if set(required) <= set(names := _header(cells)):
-                    return _frame(location, spelling(cells[0]), names, rows)
+            if cells := _find_header(rows, required):
+                return _frame(location, spelling(cells[0]), _header(cells), rows)
     except InputError:
         raise
-    except (OSError, csv.Error, ValueError, BadZipFile) as error:
+    except csv.Error as error:
+        raise InputError(f"{location} has a quotation mark that is not closed, or is out of place: {error}.") from error
+    except (OSError, ValueError, BadZipFile) as error:
         raise InputError(f"Could not read {location}: {getattr(error, 'strerror', None) or error}.") from error
     raise InputError(
         f"{location} has no header row with the column{'s' * (len(required) > 1)} {' and '.join(required)}."

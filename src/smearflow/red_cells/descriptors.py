@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from smearflow.arrays import Array
@@ -10,7 +9,6 @@ from smearflow.red_cells.rays import DIRECTIONS, RAYS, Outlines, sample
 from smearflow.segmentation.maps import Maps
 
 _RINGS = np.linspace(0.05, 1.15, 12, dtype=np.float32)
-_DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1))
 _PALE = 0.6  # of the rim's density
 
 
@@ -29,10 +27,8 @@ def measure(maps: Maps, outlines: Outlines) -> Measured:
     moment = (radii**4 * DIRECTIONS**2).sum(axis=1) / (radii**4).sum(axis=1)
     elongation = np.sqrt((1 + np.abs(moment)) / np.maximum(1 - np.abs(moment), 1e-3))
 
-    green = cv2.extractChannel(maps.rgb, 1)
-    glass = _DENSITY[int(np.quantile(green[::4, ::4], 0.9))]
     points = outlines.centres[:, None, None] + (DIRECTIONS * radii * maps.px_per_um)[:, None] * _RINGS[:, None]
-    density = sample(cv2.LUT(green, _DENSITY - glass), points, 0)  # (cells, rings, rays)
+    density = sample(outlines.density, points, 0)  # (cells, rings, rays)
     profile = density.mean(axis=2)
     rim = np.maximum(profile[:, 4:9].max(axis=1, keepdims=True), 0.02)
     relative = density / rim[..., None]

@@ -18,7 +18,9 @@ DIRECTIONS = np.exp(2j * np.pi * np.arange(RAYS) / RAYS).astype(np.complex64)
 _STEP_UM = 0.3
 _REACH_UM = np.arange(0, 7.6, _STEP_UM, dtype=np.float32)
 _NEIGHBOURS = 5
-_LEAST_STRETCH, _OBLONG_PAIR, _ROUND_PAIR = 0.1, 1.45, 2.0  # the last two in areas of the image's usual cell
+_NO_PALLOR, _FRAGMENT_UM, _LEAST_STAIN = 0.8, 5.0, (0.6, 0.25)
+_DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1))
+_LEAST_STRETCH, _OBLONG_PAIR, _ROUND_PAIR = 0.1, 1.35, 1.8  # the last two in areas of the image's usual cell
 _MOST_HIDDEN = 0.13  # of a free cell's rays
 _REMAP_ROWS = 30_000  # OpenCV takes fewer than 2**15
 
@@ -28,6 +30,7 @@ class Outlines:
     centres: Array  # complex, in map pixels
     radii_um: Array  # (cells, RAYS)
     hidden: Array  # (cells, RAYS): the ray ends at another cell or at the image's edge
+    density: Array  # the map's optical density in green
 
     @property
     def free(self) -> Array:
@@ -82,7 +85,12 @@ def _cast(maps: Maps, centres: Array) -> Array:
     return np.asarray((first_out[..., 0] - 1 + inner / (inner - outer)) * _STEP_UM)
 
 
-def _halves(centres: Array, radii_um: Array, px_per_um: float) -> tuple[Array, Array]:
+def _density_at(density: Array, centres: Array, radii_px: Array, share: float) -> Array:
+    """The mean on a ring at a share of each outline's radius."""
+    return np.asarray(sample(density, centres[:, None] + (DIRECTIONS * radii_px)[:, ::4] * share, 0).mean(axis=1))
+
+
+def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -> tuple[Array, Array]:
     """Which outlines hold two cells that overlap too far to have a core each, and the middles of those cells."""
     areas = (radii_um**2).mean(axis=1)
     middles = (radii_um**3 * DIRECTIONS).mean(axis=1) * 2 / 3 / areas
@@ -90,18 +98,22 @@ def _halves(centres: Array, radii_um: Array, px_per_um: float) -> tuple[Array, A
     usual = np.clip(np.quantile(areas, 0.4), *(np.array([0.85, 1.2]) * RED_CELL_UM / 2) ** 2)
     oblong = np.abs(stretch) > _LEAST_STRETCH * areas
     two = areas > usual * np.where(oblong, _OBLONG_PAIR, _ROUND_PAIR)
+    inner, outer = (_density_at(density, centres, radii_um * px_per_um, share) for share in (0.2, 0.65))
+    two &= inner > _NO_PALLOR * outer  # one large oval cell is pale in its middle, where two cells are darkest
     apart = np.exp(0.5j * np.angle(stretch[two])) * np.maximum(np.sqrt(np.abs(stretch[two])), 2.0)
     return two, np.concatenate([centres[two] + (middles[two] + side * apart) * px_per_um for side in (1, -1)])
 
 
 def outline(maps: Maps) -> Outlines:
     centres, cluster = _centres(maps)
+    green = cv2.extractChannel(maps.rgb, 1)
+    density = cv2.LUT(green, _DENSITY - _DENSITY[int(np.quantile(green[::4, ::4], 0.9))])
     if not len(centres):
-        return Outlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool))
+        return Outlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool), density)
     radii_um = _cast(maps, centres)
     for splits_left in (2, 1, 0):
         limit_um = _halfway_to_neighbours(centres, cluster) / maps.px_per_um
-        two, halves = _halves(centres, np.minimum(radii_um, limit_um), maps.px_per_um)
+        two, halves = _halves(density, centres, np.minimum(radii_um, limit_um), maps.px_per_um)
         if not splits_left or not two.any():
             break
         centres, cluster = np.r_[centres[~two], halves], np.r_[cluster[~two], cluster[two], cluster[two]]
@@ -109,5 +121,9 @@ def outline(maps: Maps) -> Outlines:
     just_past = centres[:, None] + DIRECTIONS * (radii_um + 0.25) * maps.px_per_um
     hidden = (limit_um < radii_um) | (sample(maps.logits[WHITE], just_past, 99) > 0)
     radii_um = np.minimum(radii_um, limit_um)
-    real = radii_um.min(axis=1) > _STEP_UM / 2  # the middle of a curled scrap can lie outside it
-    return Outlines(centres[real], radii_um[real], hidden[real])
+    stain = _density_at(density, centres, radii_um * maps.px_per_um, 0.65)
+    usual = np.quantile(stain, 0.5, weights=(radii_um**2).mean(axis=1), method="inverted_cdf")
+    small = (radii_um**2).mean(axis=1) < (_FRAGMENT_UM / 2) ** 2
+    # Marks on the glass are paler than a fragment of a cell, and the middle of a curled scrap can lie outside it.
+    real = (stain > usual * np.where(small, *_LEAST_STAIN)) & (radii_um.min(axis=1) > _STEP_UM / 2)
+    return Outlines(centres[real], radii_um[real], hidden[real], density)

@@ -22,7 +22,6 @@ class Parting(NamedTuple):
 
 WHITE_CELLS = Parting(core_level=0.42, least_core_um2=3.0, least_area_um2=9.0)
 RED_CELLS = Parting(core_level=0.6, least_core_um2=0.5, least_area_um2=4.0)
-LEAST_PLATELET_UM2 = 0.7
 PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 
@@ -32,6 +31,11 @@ def components(mask: Mask, least_area_px: float) -> Labels:
     kept = stats[:, cv2.CC_STAT_AREA] >= least_area_px
     kept[0] = False
     return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[np.asarray(labels, np.int32)]
+
+
+def is_compact(outline: Array) -> bool:
+    """A giant platelet fills its convex hull, and a clump does not."""
+    return bool(cv2.contourArea(outline) > 0.88 * cv2.contourArea(cv2.convexHull(outline)))
 
 
 def part(body: Array, core: Array, rule: Parting, px_per_um: float) -> Labels:

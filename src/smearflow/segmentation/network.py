@@ -12,7 +12,6 @@ from smearflow.segmentation.maps import Maps
 _LEAST_NUCLEUS_UM2, _LEAST_ANUCLEATE_UM2 = 2.0, 40.0
 _SPECK_UM2, _HOLE_UM2 = 1.0, 3.0
 _GIANT_PLATELET_UM2 = (20.0, 90.0)  # from 5 µm across, a platelet is of a size with a small lymphocyte
-_GIANT_PLATELET_FILL = 0.88  # of its convex hull; a clump is more ragged
 
 
 def _giant_platelets(maps: Maps, taken: Labels) -> list[Array]:
@@ -20,10 +19,7 @@ def _giant_platelets(maps: Maps, taken: Labels) -> list[Array]:
     mask = (maps.logits[PLATELET] > instances.PLATELET_LEVEL) & (taken == 0)
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return [
-        outline
-        for outline in outlines
-        if least <= (area := cv2.contourArea(outline)) <= most
-        and area > _GIANT_PLATELET_FILL * cv2.contourArea(cv2.convexHull(outline))
+        outline for outline in outlines if least <= cv2.contourArea(outline) <= most and instances.is_compact(outline)
     ]
 
 

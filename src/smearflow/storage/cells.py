@@ -7,6 +7,7 @@ import pyarrow as pa
 from smearflow.arrays import Array
 from smearflow.cell_types import GROUP_OF, NOT_WHITE
 from smearflow.differential import counting, repeats
+from smearflow.errors import StoreError
 from smearflow.images import regions
 from smearflow.storage import batches, corrections, schemas
 from smearflow.storage.snapshot import Snapshot
@@ -82,7 +83,12 @@ def derive(snapshot: Snapshot, matched: pd.DataFrame) -> pd.DataFrame:
     cells: pd.DataFrame = batches.gather(
         snapshot.layout, "outlines", rows, ["cell", "x", "y", "whole", "central", "landmarks_um"]
     ).to_pandas()
-    cells[_TYPED] = batches.gather(snapshot.layout, "types", rows, _TYPED).select(_TYPED).to_pandas()
+    types = batches.gather(snapshot.layout, "types", rows, ["cell", *_TYPED]).to_pandas()
+    if not types[["row", "cell"]].equals(cells[["row", "cell"]]):
+        raise StoreError(
+            f"The store {snapshot.layout.location} is damaged: its types and outlines are not of the same cells."
+        )
+    cells[_TYPED] = types[_TYPED]
     wanted = ["sample", "sample_id", "image_id", "kind", "layout", "count", "max_cells", "pixel_size_um"]
     sources = rows[wanted].iloc[cells.row].reset_index(drop=True)
     cells[wanted[:3]] = sources[wanted[:3]]

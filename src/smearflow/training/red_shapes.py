@@ -19,7 +19,7 @@ from smearflow.red_cells.shapes import ShapeClassifier
 from smearflow.segmentation import maps
 from smearflow.training import looks, sources
 
-_VIEWS = 6
+_VIEWS, _MEMBERS = 6, 5
 _MATCH_UM = 3.0
 _NORMAL_IN_BLOOD = 0.9
 _BALANCE = 0.35  # 1 would weigh every shape alike, 0 by its number of cells
@@ -46,10 +46,17 @@ def _fit(values: Array, shapes: Array) -> ShapeClassifier:
     counts = np.bincount(shapes, minlength=len(SHAPES))
     weights = (counts / counts.mean()) ** -_BALANCE
     scaler = StandardScaler().fit(values)
-    perceptron = MLPClassifier((128,), alpha=0.7, batch_size=256, max_iter=40, random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early is meant
-        perceptron.fit(scaler.transform(values), shapes, sample_weight=weights[shapes])
-    (first, second), (first_bias, second_bias) = perceptron.coefs_, perceptron.intercepts_
+        members = [
+            MLPClassifier((96,), alpha=0.7, batch_size=256, max_iter=30, random_state=seed).fit(
+                scaler.transform(values), shapes, sample_weight=weights[shapes]
+            )
+            for seed in range(_MEMBERS)
+        ]
+    # Side by side, the members' hidden layers are one wide perceptron that averages their logits.
+    first, first_bias = (np.hstack([getattr(one, part)[0] for one in members]) for part in ("coefs_", "intercepts_"))
+    second = np.vstack([one.coefs_[1] for one in members]) / _MEMBERS
+    second_bias = np.mean([one.intercepts_[1] for one in members], axis=0)
     in_blood = np.r_[_NORMAL_IN_BLOOD, np.full(len(SHAPES) - 1, (1 - _NORMAL_IN_BLOOD) / (len(SHAPES) - 1))]
     first = first / scaler.scale_[:, None]
     return ShapeClassifier(
