@@ -1,4 +1,6 @@
 # "Leukemia diagnosis in blood slides using transfer learning in CNNs and SVM for classification".
+# hopkins's train images are cut smaller than its val images, which a method of whole images would take for a
+# difference in size, so runs with single cells are cross-validated within train.
 name: transfer-svm
 method: transfer-svm
 backbones: [vgg16.tv_in1k, resnet18.a1_in1k, resnet50.a1_in1k]
@@ -20,6 +22,8 @@ runs:
     labels: hopkins
     classes: {benign: [lymphocyte], leukaemic: [blast]}
     per_class: 100
+    only: train
+    folds: 5
   - {<<: *cells, name: "cells, joined, 100 features", select: 100}
   - {<<: *cells, name: "cells, joined, all features", selector: none}
   - {<<: *cells, name: "cells, vgg16", backbones: [vgg16.tv_in1k]}
@@ -33,6 +37,8 @@ runs:
     labels: [tehran, hopkins]
     classes: {benign: [benign, lymphocyte], leukaemic: [early, pre, pro, blast]}
     per_class: 100
+    only: train
+    folds: 5
   - {<<: *mixed, name: "mixed, joined, 100 features", select: 100}
   - {<<: *mixed, name: "mixed, joined, all features", selector: none}
   - {<<: *mixed, name: "mixed, vgg16", backbones: [vgg16.tv_in1k]}

@@ -10,6 +10,7 @@ from scipy.special import softmax
 from smearflow import networks
 from smearflow.arrays import Array, Rgb
 from smearflow.cell_types import GROUP_OF, GROUPS, LABELS
+from smearflow.images.colour import white_balanced
 from smearflow.images.resample import square_around
 
 NAME = "builtin"
@@ -27,7 +28,7 @@ def raw_outputs(network: networks.Network, crops: Array) -> tuple[Array, Array]:
     """Logits and embeddings, averaged over each crop as it is and turned about its other diagonal."""
     logits, embeddings = [np.empty((0, len(LABELS)), np.float32)], [np.empty((0, networks.EMBEDDING_SIZE), np.float32)]
     for start in range(0, len(crops), _CELLS_PER_PASS):
-        some = crops[start : start + _CELLS_PER_PASS]
+        some = np.stack([white_balanced(crop) for crop in crops[start : start + _CELLS_PER_PASS]])
         outputs = network(np.concatenate([some, some[:, ::-1, ::-1].swapaxes(1, 2)]))
         for collected, output in zip((logits, embeddings), outputs, strict=True):
             collected.append((output[: len(some)] + output[len(some) :]) / 2)

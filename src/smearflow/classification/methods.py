@@ -113,7 +113,7 @@ _METHODS: dict[str, dict[str, Any]] = {
         "backbones": ("resnet18.a1_in1k",),
     },
     "transfer-svm": {
-        "estimator": "rbf-svm",
+        "estimator": "linear-svm",
         "backbones": ("resnet18.a1_in1k", "resnet50.a1_in1k"),
         "selector": "gain-ratio",
         "select": 1000,

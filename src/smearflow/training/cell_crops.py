@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from smearflow.arrays import Array, Rgb
 from smearflow.cell_types import LABELS, members
+from smearflow.images.colour import glass_colour
 from smearflow.images.resample import square_around
 from smearflow.networks import CROP_PX, CROP_UM
 from smearflow.training import looks, sources
@@ -64,7 +65,7 @@ class CellCrops:
 
     def __post_init__(self) -> None:
         self.images = [_cut_labelled(row.path, row.lab, row.mask) for row in self.table.itertuples()]
-        self.glass = [looks.glass_colour(image) for image in self.images]
+        self.glass = [glass_colour(image) for image in self.images]
         self.allowed = np.array([[label in members(given) for label in LABELS] for given in self.table.label])
         self.labs, self.labels = self.table.lab.to_numpy(), self.table.label.to_numpy()
         weights = self.table.groupby(["lab", "label"]).path.transform("size").to_numpy().clip(min=25) ** -0.4

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from smearflow import networks
 from smearflow.arrays import Array, Labels, Mask, Rgb
+from smearflow.images.colour import glass_colour
 from smearflow.images.resample import rescale
 from smearflow.training import looks
 
@@ -43,7 +44,7 @@ class Example:
 
     @cached_property
     def glass(self) -> Array:
-        return looks.glass_colour(self.rgb)
+        return glass_colour(self.rgb)
 
     def state(self, where: Mask, values: dict[int, Array | float]) -> None:
         """Record the value, from 0 to 1, of some maps in a region."""

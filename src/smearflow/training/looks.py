@@ -8,15 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from smearflow.arrays import Array, Rgb
+from smearflow.images.colour import glass_colour
 
 _LEVELS = np.maximum(np.arange(256, dtype=np.float32), 4)
-
-
-def glass_colour(rgb: Rgb) -> Array:
-    pixels = rgb[::3, ::3].reshape(-1, 3).astype(np.float32)
-    brightness = pixels.sum(axis=1)
-    colour: Array = np.median(pixels[brightness >= np.quantile(brightness, 0.85)], axis=0)
-    return np.maximum(colour, 16)
 
 
 def density(rgb: Rgb, glass: Array) -> Array:
