@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.internals import create_dataframe_from_blocks
 
 from smearflow import networks
 from smearflow.analysis import outlining, typing
@@ -112,7 +113,7 @@ def measure(
     size_um, source = picture.scale(pixel_size_um)
     size_um = size_um or 1 / maps.estimate(networks.load(networks.OUTLINER), picture.rgb).image_px_per_um
     numbers, values = masks.measure_cells(picture.rgb, masks.numbered(cells, 1 / size_um), nuclei, chosen, 1 / size_um)
-    table = pd.DataFrame(values, columns=chosen.index, copy=False)
-    table.insert(0, "cell", numbers)
+    blocks = [(numbers[None], np.arange(1)), (values.T, np.arange(values.shape[1]) + 1)]
+    table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(numbers)), chosen.index_with_cell.view())
     table.attrs = {"pixel_size_um": size_um, "pixel_size_source": source}
     return table

@@ -117,5 +117,6 @@ class Cell:
     def per_region(self, values: list[Array]) -> Array:
         """One (regions, statistics) array per channel, as one row in the order of `catalogue.grid`."""
         stacked = np.stack(values, axis=1)
-        stacked[~self.present] = np.nan
+        if not self.present.all():
+            stacked[~self.present] = np.nan
         return stacked.ravel()

@@ -26,26 +26,32 @@ _LOG_SHIFT = np.log(np.arange(1, _REACH + 1)) - np.log(np.arange(1, _REACH + 1))
 
 
 @njit(cache=True)
-def _sums(plane: Array, masks: Array) -> Array:
-    """(3, regions, shifts): the pairs, their summed absolute differences, and for neighbours their summed squares."""
-    values, result = plane.ravel(), np.zeros((3, 3, len(_SHIFTS)))
+def _sums(planes: Array, regions: Array) -> Array:
+    """(3, channels, regions, shifts): the pairs, their summed absolute differences, and for neighbours their squares."""
+    width, parts, result = regions.shape[1], regions.ravel(), np.zeros((3, len(planes), 3, len(_SHIFTS)))
     for shift in range(len(_SHIFTS)):
-        step = _SHIFTS[shift, 0] * plane.shape[1] + _SHIFTS[shift, 1]
-        shifted = values[step:]
-        for region in (NUCLEUS - 1, CYTOPLASM - 1, 2):
-            inside = masks[region].ravel()
-            inside_shifted = inside[step:]
-            pairs, gaps = np.uint32(0), np.uint32(0)
-            for index in range(len(shifted)):
-                both = np.uint8(inside[index] & inside_shifted[index])
-                gap = np.uint8(max(values[index], shifted[index]) - min(values[index], shifted[index]))
-                pairs, gaps = np.uint32(pairs + both), np.uint32(gaps + np.uint8(gap & np.uint8(-both)))
-            result[0, region, shift], result[1, region, shift] = pairs, gaps
-            if step in (1, plane.shape[1]):
-                squares = 0
-                for index in range(len(shifted)):
-                    squares += (np.int32(values[index]) - shifted[index]) ** 2 * (inside[index] & inside_shifted[index])
-                result[2, region, shift] = squares
+        step = _SHIFTS[shift, 0] * width + _SHIFTS[shift, 1]
+        other_parts = parts[step:]
+        both = np.empty((3, len(other_parts)), np.uint8)  # 255 where a pair lies in the region
+        nucleus, cytoplasm, cell = both[0], both[1], both[2]
+        for i in range(len(other_parts)):
+            nucleus[i] = 255 * (parts[i] & other_parts[i] == NUCLEUS)
+            cytoplasm[i] = 255 * (parts[i] & other_parts[i] == CYTOPLASM)
+            cell[i] = 255 * (min(parts[i], other_parts[i]) > 0)
+        for region in range(3):
+            inside, pairs = both[region], np.uint32(0)
+            for i in range(len(inside)):
+                pairs = np.uint32(pairs + inside[i])
+            for channel in range(len(planes)):
+                values = planes[channel].ravel()
+                others, gaps, squares = values[step:], np.int32(0), 0
+                for i in range(len(inside)):  # in this form it compiles to a sum of absolute differences
+                    gaps = np.int32(gaps + abs(np.int32(np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i]))))
+                if step in (1, width):
+                    for i in range(len(inside)):
+                        squares += (np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i])) ** 2
+                result[0, channel, region, shift] = pairs // 255
+                result[1, channel, region, shift], result[2, channel, region, shift] = gaps, squares
     return result
 
 
@@ -65,5 +71,5 @@ def columns(choice: Choice) -> list[Column]:
 
 def measure(cell: Cell, choice: Choice) -> Array:
     texture = cell.for_texture
-    sums = np.stack([_sums(texture.channel(name), texture.masks) for name in choice.channels], axis=1)
+    sums = _sums(np.stack([texture.channel(name) for name in choice.channels]), texture.regions)
     return cell.per_region(list(_statistics(*sums)))

@@ -27,9 +27,10 @@ def numbered(cells: Labels, px_per_um: float) -> Labels:
     top = cells.max(initial=0)
     if top not in (1, 255) or np.count_nonzero(cells) != np.count_nonzero(cells == top):
         return cells
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats((cells > 0).view(np.uint8))
-    several = np.count_nonzero(stats[1:, cv2.CC_STAT_AREA] > _LEAST_CELL_UM2 * px_per_um**2) > 1
-    return pieces if several else cells.astype(np.uint8)
+    binary = cells.astype(np.uint8)
+    outlines, _ = cv2.findContours(binary, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    several = sum(cv2.contourArea(outline) > _LEAST_CELL_UM2 * px_per_um**2 for outline in outlines) > 1
+    return cv2.connectedComponents(binary)[1] if several else binary
 
 
 def _boxes(cells: Labels) -> dict[int, tuple[slice, ...]]:

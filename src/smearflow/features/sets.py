@@ -57,6 +57,10 @@ class FeatureSet:
     def index(self) -> pd.Index:
         return pd.Index([column.name for column in self.columns])
 
+    @cached_property
+    def index_with_cell(self) -> pd.Index:
+        return self.index.insert(0, "cell")
+
     def measure(self, cell: Cell) -> Array:
         return np.concatenate([family.measure(cell, choice) for family, choice in self.parts])[self.kept]
 

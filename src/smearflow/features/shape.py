@@ -77,7 +77,7 @@ _AREA, _DIAMETER, _CIRCULARITY = 0, 2, 12
 
 def of_region(mask: Array, px_per_um: float) -> tuple[list[float], complex]:
     """PER_REGION, and the centroid in µm."""
-    moments, points = cv2.moments(mask, binaryImage=True), geometry.edge_points(mask)
+    moments, points = cv2.moments(mask), geometry.edge_points(mask)
     area = moments["m00"]
     x, y, xx, yy, xy = (moments[name] / area for name in ("m10", "m01", "mu20", "mu02", "mu11"))
     spread = math.hypot(xx - yy, 2 * xy)

@@ -65,7 +65,7 @@ def as_rgb(values: Array) -> Rgb:
         raise ImageError(f"it is too small to hold a cell: {values.shape[1]} × {values.shape[0]} pixels.")
     if values.ndim == 3 and values.shape[2] >= 3:
         rgb = np.ascontiguousarray(eight_bit(values[..., :3]))
-        step = max(rgb.shape[:2]) // 48 + 1
+        step = max(rgb.shape[:2]) // 24 + 1
         spots = rgb[::step, ::step].astype(np.int16)
         if np.abs(np.diff(spots)).max() > 2 or spots.std() < 8:  # a blank picture is empty, not monochrome
             return rgb
