@@ -27,7 +27,7 @@ _LOG_SHIFT = np.log(np.arange(1, _REACH + 1)) - np.log(np.arange(1, _REACH + 1))
 
 @njit(cache=True)
 def _sums(planes: Array, regions: Array) -> Array:
-    """(3, channels, regions, shifts): the pairs, their summed absolute differences, and for neighbours their squares."""
+    """(3, channels, regions, shifts): the pairs, their absolute differences, and for neighbours their squares."""
     width, parts, result = regions.shape[1], regions.ravel(), np.zeros((3, len(planes), 3, len(_SHIFTS)))
     for shift in range(len(_SHIFTS)):
         step = _SHIFTS[shift, 0] * width + _SHIFTS[shift, 1]
@@ -45,8 +45,9 @@ def _sums(planes: Array, regions: Array) -> Array:
             for channel in range(len(planes)):
                 values = planes[channel].ravel()
                 others, gaps, squares = values[step:], np.int32(0), 0
-                for i in range(len(inside)):  # in this form it compiles to a sum of absolute differences
-                    gaps = np.int32(gaps + abs(np.int32(np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i]))))
+                for i in range(len(inside)):
+                    gap = np.int32(np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i]))
+                    gaps = np.int32(gaps + abs(gap))
                 if step in (1, width):
                     for i in range(len(inside)):
                         squares += (np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i])) ** 2

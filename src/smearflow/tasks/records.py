@@ -71,7 +71,9 @@ def gallery(rgb: Rgb, red: Columns, platelets: Columns, px_per_um: float) -> dic
     shapes = red["counted_as"][order]
     picks = {*np.unique(shapes, return_index=True)[1], *np.flatnonzero(shapes == "schistocyte")[:_MOST_SCHISTOCYTES]}
     spots = [(str(shapes[at]), red["x"][order[at]], red["y"][order[at]]) for at in sorted(picks)]
-    for at in np.unique(platelets["in_clump"], return_index=True)[1]:
+    for kind in np.unique(platelets["in_clump"]):
+        alike = np.flatnonzero(platelets["in_clump"] == kind)
+        at = alike[len(alike) // 2]  # they come from top to bottom, and the first is often cut by the edge
         spots.append(
             ("platelet_clump" if platelets["in_clump"][at] else "platelet", platelets["x"][at], platelets["y"][at])
         )
