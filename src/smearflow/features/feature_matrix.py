@@ -44,13 +44,13 @@ def _sums(planes: Array, regions: Array) -> Array:
                 pairs = np.uint32(pairs + inside[i])
             for channel in range(len(planes)):
                 values = planes[channel].ravel()
-                others, gaps, squares = values[step:], np.int32(0), 0
+                others, gaps, squares = values[step:], np.int32(0), np.int64(0)
                 for i in range(len(inside)):
                     gap = np.int32(np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i]))
                     gaps = np.int32(gaps + abs(gap))
                 if step in (1, width):
                     for i in range(len(inside)):
-                        squares += (np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i])) ** 2
+                        squares += (np.int64(values[i] & inside[i]) - np.int64(others[i] & inside[i])) ** 2
                 result[0, channel, region, shift] = pairs // 255
                 result[1, channel, region, shift], result[2, channel, region, shift] = gaps, squares
     return result
