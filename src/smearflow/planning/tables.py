@@ -58,7 +58,7 @@ def _frame(location: str, first: str, names: list[str], rows: Iterable[tuple[int
         raise InputError(f"{location} has two columns named {twice[0]!r}.")
     kept = {}
     for line, cells in rows:
-        values = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+        values = [unicodedata.normalize("NFC", cell.strip(" \t\r\n\0\xa0")) for cell in cells]
         if any(values[len(names) :]):
             raise InputError(
                 f"{location}, row {line}: more values than the header has columns. Put quotes round the value."

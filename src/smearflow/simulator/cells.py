@@ -75,9 +75,9 @@ def _band(patch: Patch) -> None:
 
 
 def _eosinophil(patch: Patch) -> None:
-    body = _cytoplasm(patch, 6.5, (0.2, 0.55, 0.26))
-    patch.sprinkle(body, (0.12, 0.48, 0.3), patch.grains(2.6, 0.2))
-    _nucleus(patch, _lobes(patch, 2, 2.4, 2.2), body, _MATURE_CHROMATIN, 0.3, 0.22)
+    body = _cytoplasm(patch, 6.5, (0.3, 0.5, 0.2))
+    patch.sprinkle(body, (0.05, 0.6, 0.45), patch.grains(2.2, 0.22))
+    _nucleus(patch, _lobes(patch, 2, 2.4, 2.2), body, (1.06, 1.66, 0.35), 0.3, 0.22)
 
 
 def _basophil(patch: Patch) -> None:

@@ -17,6 +17,7 @@ from mlflow.utils.time import get_current_time_millis
 from smearflow.errors import StoreError
 
 _ARTEFACTS = "mlflow-artifacts"
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that the UI opens on the runs
 
 
 def local_uri(folder: Path) -> str:
@@ -71,7 +72,9 @@ class Tracker:
         if known and self.relocated(f"{known.artifact_location}/") != f"{known.artifact_location}/":
             self.client.rename_experiment(known.experiment_id, f"{experiment} (before move {known.experiment_id})")
             known = None
-        experiment_id = known.experiment_id if known else self.client.create_experiment(experiment, self._artefacts)
+        experiment_id = (
+            known.experiment_id if known else self.client.create_experiment(experiment, self._artefacts, _KIND)
+        )
         tags = {"mlflow.parentRunId": parent.id} if parent else {}
         run = Run(self.client, self.client.create_run(experiment_id, tags=tags, run_name=name).info.run_id)
         status = "FAILED"
