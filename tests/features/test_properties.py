@@ -6,6 +6,7 @@ import pytest
 from drawing import field, single
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import smearflow
 from smearflow.features import manual
@@ -84,6 +85,11 @@ def test_a_missing_region_is_null_and_the_others_are_not():
     assert empty.filter(regex="^nucleus_").isna().all()
     assert bare.filter(regex="^cell_").notna().all()
     assert empty.filter(regex="^cell_").notna().all()
+
+
+def test_a_thin_rim_of_cytoplasm_has_every_feature():
+    rgb, cells, _ = arrays("lymphocyte")
+    assert measured(rgb, cells, ndimage.binary_erosion(cells, iterations=2)).notna().all()
 
 
 def test_cells_keep_their_numbers_whatever_the_gaps_and_the_nuclei_are_numbered():

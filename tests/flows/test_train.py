@@ -114,7 +114,7 @@ def test_types_that_a_model_has_no_class_for_stay_in_the_count(
 ):
     for label in TYPES[:2]:
         shutil.copytree(labels / label, tmp_path / label)
-    inline(smearflow.train, tmp_path, store, "texture-svm", "two", settings={"features": "nucleus_circularity"})
+    inline(smearflow.train, tmp_path, store, "texture-svm", "two", "network", {"features": "nucleus_to_cell_ratio"})
     analyze(write_cells(tmp_path / "p9", ["eosinophil"]), store, model="two")
     assert typed(store, tmp_path / "p9")[["label", "custom_label"]].iloc[0].tolist() == [
         "eosinophil",

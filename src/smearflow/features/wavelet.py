@@ -3,9 +3,11 @@
 The transform is the stationary one and coefficients are taken without their sign, so that shifting or flipping a cell
 changes nothing. A coefficient counts only if all the pixels under it lie in the region. `h`, `v` and `d` answer to
 horizontal, vertical and diagonal edges; level 1 spans 0.2 µm and level 2 spans 0.4 µm. For co-occurrence the
-coefficients are floored to whole numbers, and cut off at 63.
+coefficients are floored to whole numbers, and cut off at 63. A region too thin for a level, as a small
+lymphocyte's cytoplasm can be, is widened by 0.2 µm with the local mean of its own pixels.
 """
 
+import cv2
 import numpy as np
 from numba import njit
 
@@ -53,11 +55,11 @@ def columns(choice: Choice) -> list[Column]:
     return grid("wavelet", "", [f"{name}_{subimage}" for name in choice.channels for subimage in SUBIMAGES], STATISTICS)
 
 
-def measure(cell: Cell, choice: Choice) -> Array:
-    texture, values = cell.for_texture, []
-    first = _regions_under(texture.regions, 1)
+def _statistics(texture: Cell, channels: tuple[str, ...]) -> Array:
+    """(sub-images of all channels, regions, STATISTICS)."""
+    first, values = _regions_under(texture.regions, 1), []
     under = {1: first, 2: _regions_under(first, 2)}
-    for name in choice.channels:
+    for name in channels:
         smooth = texture.channel(name).astype(np.int16)
         for level, regions in under.items():
             smooth, *details = _haar_step(smooth, level)
@@ -66,4 +68,22 @@ def measure(cell: Cell, choice: Choice) -> Array:
                 levels = np.minimum(detail >> level, cooccurrence.LEVELS - 1).astype(np.uint8)
                 pairs = cooccurrence.statistics(cooccurrence.count_pairs(levels, regions))
                 values.append(np.hstack([spread[:, :_FIRST_ORDER], pairs[:, :13]]))
-    return cell.per_region(values)
+    return np.array(values)
+
+
+def _widened(texture: Cell, mask: Array) -> Cell:
+    """One region, with two more pixels all round that take the mean colour of its own pixels nearby."""
+    total, count = (
+        cv2.boxFilter(part, cv2.CV_32S, (5, 5), normalize=False) for part in (texture.rgb * mask[..., None], mask)
+    )
+    rgb = np.where(mask[..., None], texture.rgb, total // np.maximum(count, 1)[..., None]).astype(np.uint8)
+    return Cell.cut(rgb, count > 0, count > 0, texture.px_per_um)
+
+
+def measure(cell: Cell, choice: Choice) -> Array:
+    texture = cell.for_texture
+    values = _statistics(texture, choice.channels)
+    for region in np.flatnonzero(np.isnan(values).any(axis=(0, 2)) & texture.present):
+        thin = np.isnan(values[:, region]).any(axis=1)
+        values[thin, region] = _statistics(_widened(texture, texture.masks[region]), choice.channels)[thin, 0]
+    return cell.per_region(list(values))
