@@ -66,7 +66,7 @@ def demo(
 
 
 def analyze(
-    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Images, slides, folders or s3:// URLs.")],
+    inputs: Annotated[list[str], Argument(metavar="INPUT", help="Images, slides, folders or s3:// URLs.")],
     store: o.Store,
     pixel_size: o.PixelSize = None,
     samples: o.Samples = None,
@@ -106,7 +106,7 @@ def reprocess(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Bring a store up to another model, segmenter or feature set.
+    """Bring a store up to other options or a new model.
 
     Only the stages that changed are done again. An option that is left out stays as each image last had it.
     """

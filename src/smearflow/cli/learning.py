@@ -48,7 +48,7 @@ def _show(terminal: "Terminal", score: "Score") -> None:
 def train(
     store: o.Store,
     labels: Annotated[
-        list[str] | None, Argument(metavar="[LABELS]...", help=f"{_LABELS} Default: the store's corrections.")
+        list[str] | None, Argument(metavar="LABELS", help=f"{_LABELS} Default: the store's corrections.")
     ] = None,
     method: Annotated[
         str, Option(metavar="NAME", help="adapt, cascade, texture-svm, selected-svm, fine-tune or transfer-svm.")
@@ -73,7 +73,7 @@ def train(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Train a classifier on labelled images, test it, and log it to MLflow."""
+    """Train and test a classifier, and log it to MLflow."""
     from smearflow.classification import methods
     from smearflow.cli.running import started
     from smearflow.flows import precheck
@@ -108,7 +108,7 @@ def train(
 
 
 def evaluate(
-    labels: Annotated[list[str], Argument(metavar="LABELS...", help=_LABELS)],
+    labels: Annotated[list[str], Argument(metavar="LABELS", help=_LABELS)],
     store: Annotated[
         str | None, Option(metavar="DIR", help="The store that has the model, and takes the MLflow run.")
     ] = None,
@@ -119,7 +119,10 @@ def evaluate(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Score a model on labelled images: on the val or test rows, if there are any."""
+    """Score a model on labelled images.
+
+    Where the labels have a split, only the val or test rows are used.
+    """
     from smearflow.cli.running import started
     from smearflow.flows import precheck
 

@@ -73,7 +73,7 @@ def serve(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Run Prefect, an inbox's schedule, the MLflow UI and the review page."""
+    """Watch an inbox, and serve Prefect, MLflow and review."""
     from smearflow.flows import cluster, precheck, services
     from smearflow.paths import locate
     from smearflow.planning import discovery
