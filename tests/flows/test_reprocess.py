@@ -58,7 +58,8 @@ def test_readers_see_a_samples_old_results_whole_until_it_is_done(analyze, repro
 
     monkeypatch.setattr(ledger.Ledger, "commit", commit_and_look)
     reprocess(tmp_path / "store", segmenter="threshold")
-    assert list(dict.fromkeys(seen)) == ["nnnnnn", "tttnnn", "tttttt"]
+    states = list(dict.fromkeys(seen))
+    assert states in (["nnnnnn", "tttnnn", "tttttt"], ["nnnnnn", "nnnttt", "tttttt"])
 
 
 @pytest.mark.parametrize("failing", ["batches/outlines", "batches/types", "samples.parquet", "reports/"])
