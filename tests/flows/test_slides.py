@@ -1,11 +1,13 @@
 """Slides, large images and overlapping fields: every cell counts once."""
 
+import shutil
+
 import numpy as np
 import pytest
-import tifffile
 import zarr
 from drawing import write_pyramid
 from PIL import Image
+from scanners import MRXS_TILE, write_mrxs, write_ndpi, write_svs
 
 import smearflow
 from smearflow.images import slides
@@ -46,13 +48,6 @@ def test_a_cell_on_a_seam_is_counted_once_and_whole_however_the_grid_falls(analy
     )
 
 
-def as_svs(path, rgb):
-    description = (
-        f"Aperio Image Library v12\n{rgb.shape[1]}x{rgb.shape[0]} (256x256) JPEG/RGB Q=90|AppMag = 100|MPP = 0.1"
-    )
-    tifffile.imwrite(path, rgb, tile=(256, 256), compression="jpeg", description=description, metadata=None)
-
-
 def as_ome_zarr(path, rgb):
     axes = [{"name": "c", "type": "channel"}, *({"name": name, "type": "space", "unit": "nanometer"} for name in "yx")]
     datasets = [{"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 100, 100]}]}]
@@ -63,7 +58,8 @@ def as_ome_zarr(path, rgb):
 @pytest.mark.parametrize(
     ("name", "write", "source"),
     [
-        ("a.svs", as_svs, "metadata"),
+        ("a.svs", write_svs, "metadata"),
+        ("a.ndpi", write_ndpi, "metadata"),
         ("a.ome.zarr", as_ome_zarr, "metadata"),
         ("a.ome.tif", lambda path, rgb: write_pyramid(path, rgb, None, metadata={"PhysicalSizeX": 0.1}), "metadata"),
         ("a.tif", lambda path, rgb: write_pyramid(path, rgb, None), "estimated"),
@@ -75,6 +71,17 @@ def test_other_formats_give_the_same_cells(analyze, drawn, tmp_path, name, write
     store = smearflow.open_store(tmp_path / "store")
     assert_each_cell_once(store)
     assert store.samples()[["sample", "pixel_size_source"]].to_numpy().tolist() == [["a", source]]
+
+
+def test_an_mrxs_is_read_where_it_was_scanned_and_is_refused_without_its_folder(analyze, drawn, tmp_path):
+    write_mrxs(tmp_path / "a.mrxs", drawn.rgb, blank_tiles=16)
+    shutil.copy(tmp_path / "a.mrxs", tmp_path / "alone.mrxs")
+    assert "folder" in analyze(tmp_path / "alone.mrxs", tmp_path / "other").refused[str(tmp_path / "alone.mrxs")]
+    assert not analyze(tmp_path / "a.mrxs", tmp_path / "store").refused
+    store = smearflow.open_store(tmp_path / "store")
+    assert_each_cell_once(store, 16 * MRXS_TILE * (1 + 1j))
+    assert store.samples()[["pixel_size_um", "n_unfit_images"]].to_numpy().tolist() == [[0.1, 0]]
+    assert len(store.snapshot().rows.query("region > 0")) == 4
 
 
 def test_a_finer_slide_is_read_shrunk_and_its_masks_come_back_in_its_own_pixels(analyze, reprocess, drawn, tmp_path):
