@@ -1,7 +1,6 @@
 """The flows that fill a store: `analyze` for given inputs, `ingest` for an inbox, `reprocess` for what is stored."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +10,7 @@ from prefect import flow
 from smearflow.errors import InputError
 from smearflow.flows import execution, outcome
 from smearflow.flows.models import model_versions
-from smearflow.flows.outcome import Outcome
+from smearflow.flows.outcome import Outcome, Work
 from smearflow.flows.progress import watcher
 from smearflow.flows.workers import dask_workers
 from smearflow.planning import discovery, plan
@@ -40,22 +39,20 @@ def overview(todo: plan.Plan, known: pd.DataFrame) -> pd.DataFrame:
 
 def _carry_out(
     layout: Layout, todo: plan.Plan, known: pd.DataFrame, workers: int | None, scheduler: str | None
-) -> Outcome:
+) -> Work:
     watcher().found(overview(todo, known))
     index = Index(layout)
     with dask_workers(workers, scheduler) as pool:
         analysed, kept = execution.execute(todo, index, pool)
     files = todo.rows.loc[todo.rows.region == 0, ["sample_id", "path"]]
-    return outcome.conclude(layout, files, todo, analysed, kept)
+    kept = {path: f"{cause} Its earlier results are kept." for path, cause in kept.items()}
+    return Work(files, analysed, todo.left_out | kept, todo.remarks)
 
 
-def _analyze_files(
-    files: pd.DataFrame, rules: Rules, store: str | Path, options: Options, workers: int | None, scheduler: str | None
-) -> Outcome:
-    layout = open_layout(store, create=True)
+def _plan_files(layout: Layout, files: pd.DataFrame, rules: Rules, options: Options) -> tuple[plan.Plan, pd.DataFrame]:
     known = Index(layout).current()
     todo = plan.for_inputs(files, rules, known, Index(layout, EXAMPLES).current(), options, model_versions(layout))
-    return _carry_out(layout, todo, known, workers, scheduler)
+    return todo, newest_per_sample(known[_NAMING])
 
 
 @flow(name="analyze", persist_result=False)
@@ -76,7 +73,8 @@ def analyze(
     """Outline, measure, type and count the cells in image files or folders. Only what is new or changed is done."""
     options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
     files = discovery.find(inputs if isinstance(inputs, list) else [inputs])
-    return _analyze_files(files, Rules.parse(sample_from, samples), store, options, workers, scheduler)
+    rules, layout = Rules.parse(sample_from, samples), open_layout(store, create=True)
+    return outcome.conclude(layout, _carry_out(layout, *_plan_files(layout, files, rules, options), workers, scheduler))
 
 
 def _settled(inbox: str | Path, known: pd.DataFrame, settle_s: float) -> tuple[pd.DataFrame, int]:
@@ -112,10 +110,11 @@ def ingest(
 ) -> Outcome:
     """Analyse what is new in an inbox. A file that changes within `settle_s` seconds waits for the next run."""
     options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
-    rules = Rules.parse(sample_from, samples, inbox=True)
-    files, waiting = _settled(inbox, Index(open_layout(store, create=True)).current(), settle_s)
-    result = _analyze_files(files, rules, store, options, workers, scheduler)
-    return replace(result, remarks=result.remarks + [f"{waiting} files are still being copied."] * bool(waiting))
+    rules, layout = Rules.parse(sample_from, samples, inbox=True), open_layout(store, create=True)
+    files, waiting = _settled(inbox, Index(layout).current(), settle_s)
+    work = _carry_out(layout, *_plan_files(layout, files, rules, options), workers, scheduler)
+    work.remarks.extend([f"{waiting} files are still being copied."] * bool(waiting))
+    return outcome.conclude(layout, work)
 
 
 def plan_reprocessing(
@@ -165,5 +164,6 @@ def reprocess(
     Only stale stages run.
     """
     layout, options = open_layout(store), Options(segmenter, features, model, pixel_size_um, count, max_cells)
-    todo, known = plan_reprocessing(layout, options, only, Rules.parse(sample_from, samples))
-    return _carry_out(layout, todo, known, workers, scheduler)
+    rules = Rules.parse(sample_from, samples)
+    work = _carry_out(layout, *plan_reprocessing(layout, options, only, rules), workers, scheduler)
+    return outcome.conclude(layout, work)

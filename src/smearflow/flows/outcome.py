@@ -6,7 +6,6 @@ import pandas as pd
 from prefect.artifacts import create_markdown_artifact
 
 from smearflow.differential import screen
-from smearflow.planning.plan import Plan
 from smearflow.report import publishing
 from smearflow.storage import reports, schemas, tidying
 from smearflow.storage.layout import Layout
@@ -23,6 +22,16 @@ class Outcome:
     refused: dict[str, str]  # path: cause
     remarks: list[str]
     report: str  # the index of the reports
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is left to know of a plan once it is carried out."""
+
+    files: pd.DataFrame  # `sample_id` and `path`
+    analysed: int
+    left_out: dict[str, str]  # path: why it got no new row
+    remarks: list[str]
 
 
 def _shared_content(snapshot: Snapshot, sample_ids: pd.Series) -> list[str]:
@@ -66,22 +75,22 @@ def _leave_artefact(outcome: Outcome) -> None:
     )
 
 
-def conclude(layout: Layout, files: pd.DataFrame, plan: Plan, analysed: int, kept: dict[str, str]) -> Outcome:
-    if analysed:
+def conclude(layout: Layout, work: Work) -> Outcome:
+    files = work.files
+    if work.analysed:
         tidying.tidy(layout)
     derived = publishing.publish(Store(layout))
     snapshot, report = derived.snapshot, layout.url(reports.INDEX)
     refused = snapshot.rows[snapshot.rows.state == schemas.REFUSED].merge(files)
-    causes = plan.left_out | dict(zip(refused.path, refused.reason, strict=True))
-    causes |= {path: f"{cause} Its earlier results are kept." for path, cause in kept.items()}
+    causes = dict(zip(refused.path, refused.reason, strict=True)) | work.left_out
     samples = (
         derived.samples[derived.samples.sample_id.isin(files.sample_id)].drop(columns="revision").reset_index(drop=True)
     )
     outcome = Outcome(
         samples,
-        analysed,
+        work.analysed,
         dict(sorted(causes.items())),
-        plan.remarks + _shared_content(snapshot, files.sample_id),
+        work.remarks + _shared_content(snapshot, files.sample_id),
         report,
     )
     _leave_artefact(outcome)

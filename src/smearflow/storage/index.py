@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from deltalake import CommitProperties, DeltaTable, QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
+from smearflow.arrays import Array
 from smearflow.errors import StoreError
 from smearflow.storage import schemas
 from smearflow.storage.layout import Layout
@@ -20,6 +21,8 @@ Row = dict[str, Any]
 IMAGES, EXAMPLES = "images", "examples"  # what was analysed, and what was only trained or tested on
 _MOST_FILES = 24
 _SETTINGS = {"delta.checkpointInterval": "20", "delta.logRetentionDuration": "interval 7 days"}
+_LITTLE_MEMORY = {"datafusion.execution.batch_size": "2048", "datafusion.execution.target_partitions": "1"}
+_DECIDING = [*schemas.KEY, "state", "written_ns"]
 _TYPES = {
     pa.int32(): pd.Int32Dtype(),
     pa.int64(): pd.Int64Dtype(),
@@ -53,6 +56,31 @@ def newest_per_sample(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[order[~rows.sample_id.iloc[order].duplicated(keep="last").to_numpy()]]
 
 
+def _select(table: DeltaTable | None, columns: list[str], stamps: Array | None = None) -> pa.Table:
+    """Some columns of all rows, or of those whose `written_ns` is among `stamps`."""
+    schema = pa.schema(map(schemas.INDEX.field, columns))
+    if table is None:
+        return schema.empty_table()
+    quoted, wanted = ", ".join(f'"{name}"' for name in columns), None if stamps is None else pd.Index(stamps).unique()
+    stream = QueryBuilder(_LITTLE_MEMORY).register("rows", table).execute(f"select {quoted} from rows")
+    parts = (
+        part if wanted is None else part.filter(wanted.get_indexer(part["written_ns"].to_numpy()) >= 0)
+        for part in (part.cast(schema) for part in pa.RecordBatchReader.from_stream(stream))
+    )
+    return pa.Table.from_batches(parts, schema)
+
+
+def _in_force(table: pa.Table) -> pa.Array:
+    """The position of each key's newest row, in the keys' order, unless that row says that it is gone."""
+    order = pc.sort_indices(table, [(name, "ascending") for name in (*schemas.KEY, "written_ns")])
+    newest = np.zeros(len(table), bool)
+    newest[-1:] = True
+    for name in schemas.KEY:
+        values = table[name].take(order)
+        newest[:-1] |= pc.not_equal(values[:-1], values[1:]).to_numpy(zero_copy_only=False)
+    return order.filter(newest & pc.not_equal(table["state"], schemas.GONE).take(order).to_numpy(zero_copy_only=False))
+
+
 @dataclass(frozen=True)
 class Index:
     layout: Layout
@@ -74,28 +102,20 @@ class Index:
         table = self._open()
         return -1 if table is None else table.version()
 
-    def _select(self, columns: list[str], condition: str = "true") -> pa.Table:
-        schema, table = pa.schema(map(schemas.INDEX.field, columns)), self._open()
-        if table is None:
-            return schema.empty_table()
-        quoted = ", ".join(f'"{name}"' for name in columns)
-        stream = QueryBuilder().register("rows", table).execute(f"select {quoted} from rows where {condition}")
-        return pa.Table.from_batches([batch.cast(schema) for batch in pa.RecordBatchReader.from_stream(stream)], schema)
-
     def history(self, columns: list[str]) -> pd.DataFrame:
-        return to_frame(self._select(columns))
+        return to_frame(_select(self._open(), columns))
 
     def current(self) -> pd.DataFrame:
-        """The rows in force, sorted by their key."""
-        table = self._select(schemas.INDEX.names)
-        order = pc.sort_indices(table, [(name, "ascending") for name in (*schemas.KEY, "written_ns")])
-        keys = table.select([*schemas.KEY, "state"]).take(order)
-        newest = np.zeros(len(keys), bool)
-        newest[-1:] = True
-        for name in schemas.KEY:
-            newest[:-1] |= pc.not_equal(keys[name][:-1], keys[name][1:]).to_numpy(zero_copy_only=False)
-        kept = order.filter(pa.array(newest & pc.not_equal(keys["state"], schemas.GONE).to_numpy(zero_copy_only=False)))
-        return to_frame(table.take(kept))
+        """The rows in force, sorted by their key. Superseded rows are never held whole."""
+        delta = self._open()
+        keys = _select(delta, _DECIDING)
+        table = _select(delta, schemas.INDEX.names, keys["written_ns"].take(_in_force(keys)).to_numpy())
+        order = _in_force(table)  # again, since two writers may give one stamp
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        del keys, table
+        rows = to_frame(pa.table({name: columns.pop(name).take(order) for name in schemas.INDEX.names}))
+        pa.default_memory_pool().release_unused()
+        return rows
 
     def append(self, rows: pa.Table, after_ns: int = 0) -> None:
         """One commit. `after_ns` is the newest row that the writer has seen, in case its own clock is behind."""

@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-_TEXT, _INT, _LONG, _FLOAT, _DOUBLE, _BOOL = pa.string(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.bool_()
+_TEXT = pa.large_string()  # as pandas holds it, so that a table becomes a frame with no copy
+_INT, _LONG, _FLOAT, _DOUBLE, _BOOL = pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.bool_()
 _FLOATS = pa.list_(_FLOAT)
 
 PENDING, OK, REFUSED, SKIPPED, GONE = "pending", "ok", "refused", "skipped", "gone"
