@@ -25,7 +25,7 @@ def _column(pieces: list[Any], kind: pa.DataType) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(values.astype(np.float32).ravel(), values.shape[1]).cast(kind)
     if values.dtype.kind == "V":
         return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values.tobytes())])
-    return pa.array(values.astype(kind.to_pandas_dtype() if kind != pa.string() else object), kind, from_pandas=True)
+    return pa.array(values.astype(kind.to_pandas_dtype()), kind, from_pandas=True)
 
 
 def _feature_field(column: Column) -> pa.Field:

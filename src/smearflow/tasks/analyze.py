@@ -1,6 +1,9 @@
 """The task that a worker runs on one batch of index rows."""
 
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise, product
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +22,7 @@ from smearflow.storage.writer import BatchWriter
 from smearflow.tasks import stages
 
 _RESULTS = [*schemas.OUTLINED, *schemas.BATCHES, "n_white", "custom_label"]
+_PIXELS_TOGETHER = 1_500_000
 _RECALLED = ["cell", "x", "y", "crop_x", "crop_y", "whole"]
 
 
@@ -49,48 +53,99 @@ def _stored_cells(layout: Layout, rows: pa.Table) -> list[Columns]:
     return [{name: values[start:stop] for name, values in columns.items()} for start, stop in pairwise(edges)]
 
 
-def _process(writer: BatchWriter, row: Row, stored: Columns) -> list[Row]:
-    done: Row = {"state": schemas.OK, "reason": None}
-    if row["kind"] != regions.IMAGE and not row["region"]:
-        values, parts, overview = stages.survey(row)
-        writer.add("pictures", row["content_hash"], 0, overview)
+@dataclass
+class _Job:
+    """One row on its way through the stages. `results` is empty until it is done or refused."""
+
+    writer: BatchWriter
+    row: Row
+    stored: Columns
+    results: list[Row] = field(default_factory=list)
+    pixels: int = 0
+
+    def attempt(self, step: Callable[["_Job"], None]) -> None:
+        try:
+            if not self.results:
+                step(self)
+        except StoreError:
+            raise
+        except ImageError as error:
+            self.results = [refusal(self.row, str(error), passing=isinstance(error, sources.OutOfReachError))]
+        except Exception as error:  # one odd image must not stop the night's run
+            self.results = [refusal(self.row, f"it could not be read or analysed: {error!r}.", passing=True)]
+
+    def read(self) -> None:
+        self.done: Row = {"state": schemas.OK, "reason": None}
+        if self.row["kind"] != regions.IMAGE and not self.row["region"]:
+            self._survey()
+        else:
+            self.work = stages.Stages(self.row)
+            self.pixels = self.work.picture.rgb[..., 0].size
+
+    def _survey(self) -> None:
+        values, parts, overview = stages.survey(self.row)
+        self.writer.add("pictures", self.row["content_hash"], 0, overview)
         for table in ("outlines", "red_cells", "platelets"):
-            writer.touch(table)
-        pending = row | dict.fromkeys(_RESULTS) | {"state": schemas.PENDING, "reason": None}
-        return [row | values | done | {"outline_batch": writer.name}, *(pending | part for part in parts)]
-    work = stages.Stages(row)
-    if row["outline_batch"] is None:
-        done |= work.outline() | {"outline_batch": writer.name, "mask_array": None, "mask_slot": None}
-    else:
-        work.recall(writer.layout, stored)
-    if row["feature_batch"] is None:
-        work.measure()
-        done["feature_batch"] = writer.name
-    if row["type_batch"] is None:
-        done |= work.classify(writer.layout) | {"type_batch": writer.name}
-    if done.get("n_cells"):
-        done["mask_array"], done["mask_slot"] = writer.masks.add(work.cell_mask, work.nucleus_mask)
-    for table, columns in work.parts.items():
-        writer.add(table, row["content_hash"], row["region"], columns)
-    return [row | done]
+            self.writer.touch(table)
+        pending = self.row | dict.fromkeys(_RESULTS) | {"state": schemas.PENDING, "reason": None}
+        surveyed = self.row | values | self.done | {"outline_batch": self.writer.name}
+        self.results = [surveyed, *(pending | part for part in parts)]
+
+    def segment(self) -> None:
+        if self.row["outline_batch"] is None:
+            self.work.segment()
+        else:
+            self.work.recall(self.writer.layout, self.stored)
+
+    def outline(self) -> None:
+        if self.row["outline_batch"] is None:
+            self.done |= self.work.outline() | {
+                "outline_batch": self.writer.name,
+                "mask_array": None,
+                "mask_slot": None,
+            }
+
+    def measure(self) -> None:
+        if self.row["feature_batch"] is None:
+            self.work.measure()
+            self.done["feature_batch"] = self.writer.name
+
+    def classify(self) -> None:
+        if self.row["type_batch"] is None:
+            self.done |= self.work.classify(self.writer.layout) | {"type_batch": self.writer.name}
+
+    def keep(self) -> None:
+        if self.done.get("n_cells"):
+            place = self.writer.masks.add(self.work.cell_mask, self.work.nucleus_mask)
+            self.done["mask_array"], self.done["mask_slot"] = place
+        for table, columns in self.work.parts.items():
+            self.writer.add(table, self.row["content_hash"], self.row["region"], columns)
+        self.results = [self.row | self.done]
+
+
+def _read_in_groups(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
+    group: list[_Job] = []
+    for job in jobs:
+        job.attempt(_Job.read)
+        group.append(job)
+        if sum(job.pixels for job in group) > _PIXELS_TOGETHER:
+            yield group
+            group = []
+    yield group
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def analyze_batch(location: str, rows: pa.Table) -> pa.Table:
-    """Write the results for some rows, which share their options and differ in content, and return the rows
-    to commit.
-    """
+    """Write the results for some rows, and return the rows to commit. They share options and differ in content."""
     writer, results = BatchWriter(Layout(location)), []
     if rows["segmenter_version"][0].as_py() != segmenters.version():
         raise InputError("A Dask worker has another version of smearflow than this run. Install the same on all.")
-    for row, stored in zip(rows.to_pylist(), _stored_cells(writer.layout, rows), strict=True):
-        try:
-            results += _process(writer, row, stored)
-        except StoreError:
-            raise
-        except ImageError as error:
-            results.append(refusal(row, str(error), passing=isinstance(error, sources.OutOfReachError)))
-        except Exception as error:  # one odd image must not stop the night's run
-            results.append(refusal(row, f"it could not be read or analysed: {error!r}.", passing=True))
+    jobs = map(partial(_Job, writer), rows.to_pylist(), _stored_cells(writer.layout, rows))
+    for group in _read_in_groups(jobs):
+        # Small images take each step together, while its code and weights are in the processor's cache.
+        for step, job in product((_Job.segment, _Job.outline, _Job.measure, _Job.classify, _Job.keep), group):
+            job.attempt(step)
+        results += [row for job in group for row in job.results]
+        group.clear()
     writer.write(feature_set(rows["features"][0].as_py()).columns)
     return pa.Table.from_pylist(results, schemas.INDEX)

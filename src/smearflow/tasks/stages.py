@@ -72,11 +72,12 @@ class Stages:
         self.cells, self.cell_mask, self.nucleus_mask, self.px_per_um = cells, cell_mask, nucleus_mask, px_per_um
         self.numbers = regions.cell_numbers(self.row["region"], cells["cell"])
 
+    def segment(self) -> None:
+        given_um = None if self.row["region"] else self.row["pixel_size_option_um"]
+        self._found = outlining.outline(self.picture, self.row["segmenter"], given_um)
+
     def outline(self) -> Row:
-        region = self.row["region"] > 0
-        found = outlining.outline(
-            self.picture, self.row["segmenter"], None if region else self.row["pixel_size_option_um"]
-        )
+        found = self._found
         owned = self._owned(found.cells, round(regions.SEAM_UM * found.px_per_um * self.step))
         cell_mask, nucleus_mask = found.cell_mask, found.nucleus_mask
         if not owned.all():
@@ -100,7 +101,7 @@ class Stages:
             "n_cells": len(self.numbers),
             "red_tallies": red_cells.tally(red, platelets),
         }
-        if region:
+        if self.row["region"]:
             return values
         height, width = cell_mask.shape
         scale = {"pixel_size_um": 1 / found.px_per_um, "pixel_size_source": found.pixel_size_source}
