@@ -20,12 +20,12 @@ CLEAN = {
 }
 
 
-def counted(types, p_blast=None, unfamiliar=0):
+def counted(types, p_blast=None, p_promyelocyte=None, unfamiliar=0):
     labels = np.repeat(list(types), list(types.values()))
     cells = pd.DataFrame({"label": labels, "sample_id": "s", "counted": True, "corrected_by": None})
     cells["unfamiliar"] = cells.index < unfamiliar
     cells["p_blast"] = cells.label.map({"blast": 0.7} | (p_blast or {})).fillna(0)
-    cells["p_promyelocyte"] = 0.7 * (cells.label == "promyelocyte")
+    cells["p_promyelocyte"] = cells.label.map({"promyelocyte": 0.7} | (p_promyelocyte or {})).fillna(0)
     return counts.differential(cells, pd.Index(["s"])).to_dict("records")[0] | CLEAN
 
 
@@ -59,7 +59,10 @@ def test_erythroblasts_smudges_and_platelets_are_outside_the_denominator():
         (counted({"blast": 15, "lymphocyte": 15}), "flagged", "15 of 30"),
         (counted(HEALTHY | {"blast": 60}), "flagged", "classical mark"),
         (counted(HEALTHY | {"promyelocyte": 12}), "flagged", "promyelocytic"),
-        (counted(HEALTHY | {"blast": 9}), "flagged", "more likely blasts than not"),
+        (counted(HEALTHY | {"blast": 4}, {"blast": 0.95}), "flagged", "4 of 204 white cells are almost surely"),
+        (counted(HEALTHY | {"blast": 3}, {"blast": 0.95}), "not_flagged", "up to"),
+        (counted(HEALTHY, p_promyelocyte={"monocyte": 0.4}), "flagged", "a score of 11 in 200"),
+        (counted(HEALTHY, p_promyelocyte={"lymphocyte": 0.1}), "not_flagged", "up to"),
         (counted(HEALTHY | {"blast": 9}, {"blast": 0.2}), "not_flagged", "up to"),
         (counted(HEALTHY | {"lymphocyte": 500}), "flagged", "excess of lymphocytes"),
         (counted(HEALTHY | {"monocyte": 70}), "flagged", "excess of monocytes"),
@@ -82,6 +85,12 @@ def test_the_screen_gives_its_reasons(sample, verdict, words):
     found, reasons = screen.screen(sample)
     assert found == verdict
     assert words in reasons
+
+
+def test_a_persons_label_overrules_the_probabilities():
+    cells = pd.DataFrame({"label": ["monocyte", "blast"], "p_blast": [0.95, 0.0], "p_promyelocyte": 0.0})
+    evidence = screen.evidence(cells.assign(corrected_by="reviewer"))
+    assert [values.tolist() for values in evidence.values()] == [[False, True], [0, 1]]
 
 
 def red_summary(estimated=False, **tallies):

@@ -32,6 +32,7 @@ def differential(cells: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     for name in ("erythroblast", "smudge"):
         columns[f"{name}_per_100"] = 100 * columns[f"n_{name}"] / np.where(total > 0, total, np.nan)
     columns["n_unfamiliar"] = tally(white & cells.unfamiliar)
-    for name, suspicious in screen.evidence(cells).items():
-        columns[name] = tally(white & suspicious)
+    for name, values in screen.evidence(cells).items():
+        sums = np.bincount(sample, values * white, minlength=len(samples))
+        columns[name] = sums.astype(int) if values.dtype == bool else sums.round(2)
     return pd.DataFrame(columns, index=samples)

@@ -4,32 +4,38 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.special import betainc
 
 from smearflow.differential.intervals import exact_interval
 
 FLAGGED, INCONCLUSIVE, NOT_FLAGGED = "flagged", "inconclusive", "not_flagged"
 LEAST_CELLS = 100
 ACUTE_PCT = 20
-_CHANCE = 0.01  # of each test firing on the classifier's false calls alone
-_IMMATURE, _WORTH_A_LOOK = ("blast", "promyelocyte"), 0.15
+_CHANCE = 0.025  # of each test firing on the classifier's false calls alone
+_IMMATURE = ("blast", "promyelocyte")
+_WORTH_A_LOOK, _CLEAR = 0.15, 0.9  # of those two types' probabilities together
 _MOST_UNFAMILIAR = 0.25
 _MOST_UNFIT = 0.25
 
 
 class Sign(NamedTuple):
-    """A kind of suspicious cell, and the share of normal white cells that the classifier takes for one."""
+    """Evidence summed over a sample's white cells, and how much of it a normal cell gives on average."""
 
     column: str
     false_rate: float
     words: str
 
 
+_PROMYELOCYTES = Sign(
+    "n_promyelocyte",
+    0.015,
+    "{} of {} white cells are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency",
+)
 SIGNS = (
-    Sign("n_blast", 0.04, "are typed as blasts"),
-    Sign("n_likely_blast", 0.012, "are more likely blasts than not"),
-    Sign("n_promyelocyte", 0.012, "are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency"),
-    Sign("n_likely_immature", 0.028, "are likely to be blasts or promyelocytes"),
+    Sign("n_blast", 0.05, "{} of {} white cells are typed as blasts"),
+    _PROMYELOCYTES,
+    Sign("n_clearly_immature", 0.005, "{} of {} white cells are almost surely blasts or promyelocytes"),
+    Sign("immaturity_score", 0.024, "Cells that may be blasts or promyelocytes give a score of {} in {} white cells"),
 )
 # The share, in percent, that the lower end of a type's interval must pass.
 EXCESS_PCT = {"lymphocyte": 55, "reactive_lymphocyte": 10, "monocyte": 15, "immature_granulocyte": 5}
@@ -39,11 +45,11 @@ _PLURALS = {"smudge": "smudge cells"}
 
 def evidence(cells: pd.DataFrame) -> dict[str, pd.Series]:
     """The signs that rest on probabilities. Those know more than the top label, but a person's label overrules them."""
-    checked = cells.corrected_by.notna()
-    return {
-        "n_likely_blast": (cells.label == "blast").where(checked, cells.p_blast > 0.5),
-        "n_likely_immature": cells.label.isin(_IMMATURE).where(checked, cells.p_blast + cells.p_promyelocyte > 0.5),
-    }
+    unchecked = cells.corrected_by.isna()
+    blast, promyelocyte = (cells[f"p_{name}"].where(unchecked, 1.0 * (cells.label == name)) for name in _IMMATURE)
+    # Normal cells often get a little probability of being a blast, and seldom any of being a promyelocyte.
+    score = (blast**2 + 2 * promyelocyte) * (blast + promyelocyte > _WORTH_A_LOOK)
+    return {"n_clearly_immature": blast + promyelocyte > _CLEAR, "immaturity_score": score}
 
 
 def suspicious(cells: pd.DataFrame) -> pd.Series:
@@ -56,17 +62,19 @@ def _plural(name: str) -> str:
     return _PLURALS.get(name, name.replace("_", " ") + "s")
 
 
+def _beyond_chance(hits: float, total: int, rate: float) -> bool:
+    """The binomial test, which the incomplete beta function carries over to fractions of a hit."""
+    return bool(hits > 1 and betainc(hits, total - hits + 1, rate) < _CHANCE)
+
+
 def _flags(sample: Mapping[Any, Any]) -> Iterator[str]:
     total = sample["n_counted"]
     if confirmed := sample["n_confirmed_blast"]:
         yield f"A person confirmed {confirmed} blast{'s' * (confirmed > 1)}."
-    shown = [
-        sign
-        for sign in SIGNS
-        if sample[sign.column] > 1 and bdtrc(sample[sign.column] - 1, total, sign.false_rate) < _CHANCE
-    ]
-    for sign in shown[:1] + [sign for sign in shown[1:] if sign.column == "n_promyelocyte"]:
-        yield f"{sample[sign.column]} of {total} white cells {sign.words}: more than false calls explain."
+    shown = [sign for sign in SIGNS if _beyond_chance(min(sample[sign.column], total), total, sign.false_rate)]
+    for sign in shown:
+        if sign in (shown[0], _PROMYELOCYTES):
+            yield f"{sign.words.format(round(sample[sign.column]), total)}: more than false calls explain."
     if shown and sample["blast_pct"] >= ACUTE_PCT:
         yield f"Blasts are at or above {ACUTE_PCT}%, the classical mark of acute leukaemia."
     for name, limit in EXCESS_PCT.items():
