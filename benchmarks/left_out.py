@@ -20,6 +20,7 @@ from smearflow.cell_types import GROUP_OF
 from smearflow.classification import columns
 from smearflow.classification.adapt import Adapt, BuiltIn
 from smearflow.images.read import Picture
+from smearflow.segmentation.instances import most_under
 
 DRAWS = 10
 
@@ -30,13 +31,13 @@ def inputs_of(folder, table, change=lambda rgb: rgb):
     for row in table.to_dict("records"):
         picture = Picture(change(np.asarray(Image.open(folder / row["path"]))))
         found = outlining.outline(picture)
-        overlap = (
-            np.bincount(found.cell_mask[np.asarray(Image.open(folder / row["mask"])) > 0])[1:]
-            if "mask" in row
-            else found.cells["central"]
-        )
-        if overlap.any():
-            crops[row["path"]] = typing.crops(picture.rgb, found.cells, found.px_per_um)[overlap.argmax()]
+        chosen = found.cells["central"]
+        if "mask" in row:
+            chosen = found.cells["cell"] == most_under(
+                found.cell_mask, np.asarray(Image.open(folder / row["mask"])) > 0
+            )
+        if chosen.any():
+            crops[row["path"]] = typing.crops(picture.rgb, found.cells, found.px_per_um)[chosen.argmax()]
     typed = typing.type_crops(np.array(list(crops.values())))
     return columns.of_network(typed.embeddings, typed.probabilities).set_axis(list(crops))
 

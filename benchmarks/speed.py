@@ -1,5 +1,4 @@
-"""Time every feature through each interface, against one pass of DINOv2-small (Y). Needs the `train` extra and
-Chromium.
+"""Time every feature through each interface, against one pass of DINOv2-small (Y).
 
 python benchmarks/speed.py DATA
 """

@@ -1,6 +1,4 @@
-"""Preloaded by the tests' Dask workers: a file named `poison` always kills the worker, and one named `once`
-does so once.
-"""
+"""Preloaded by the tests' Dask workers: a file named `poison` always kills its worker, and `once` does so once."""
 
 import os
 from pathlib import Path

@@ -18,6 +18,7 @@ from smearflow.features.masks import measure_cells
 from smearflow.features.sets import feature_set
 from smearflow.images.encode import jpeg
 from smearflow.images.read import Picture
+from smearflow.segmentation.instances import most_under
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,8 @@ def _measurements(method: Method, seen: Seen) -> pd.DataFrame:
         _, own_values = measure_cells(seen.rgb, own.cell_mask, own.nucleus_mask, chosen, seen.px_per_um)
         boxes = [(number, box) for number, box in enumerate(ndimage.find_objects(seen.cell_mask), 1) if box]
         for row, (number, box) in zip(values, boxes, strict=True):
-            overlap = np.bincount(own.cell_mask[box][seen.cell_mask[box] == number], minlength=2)[1:]
-            if overlap.any():
-                row[:] = own_values[overlap.argmax()]
+            if same := most_under(own.cell_mask[box], seen.cell_mask[box] == number):
+                row[:] = own_values[same - 1]
     return pd.DataFrame(values, columns=chosen.index)[method.measurements]
 
 

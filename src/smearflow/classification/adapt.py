@@ -1,6 +1,4 @@
-"""The default method: a logistic head on the built-in embedding, which keeps the types that the user has no
-example of.
-"""
+"""The default method: a logistic head on the built-in embedding, which keeps the types that it is not shown."""
 
 import json
 from typing import Self

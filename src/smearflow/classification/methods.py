@@ -82,13 +82,9 @@ class Method:
             )
         if self.estimator == FINE_TUNE:
             return FineTune(self.backbones[0], self.epochs)
-        return (
-            Cascade(self.specificity)
-            if self.estimator == CASCADE
-            else Adapt()
-            if self.estimator == ADAPT
-            else BuiltIn()
-        )
+        if self.estimator == CASCADE:
+            return Cascade(self.specificity)
+        return Adapt() if self.estimator == ADAPT else BuiltIn()
 
 
 _METHODS: dict[str, dict[str, Any]] = {

@@ -47,9 +47,7 @@ class _Ranking(TransformerMixin, BaseEstimator):
 
 
 class ConditionalMutualInformation(_Ranking):
-    """Fleuret's CMIM: next comes the feature that tells most about the class, given whichever chosen one
-    makes it least.
-    """
+    """Fleuret's CMIM: next comes the feature that tells most about the class beyond any one already chosen."""
 
     def _rank(self, values: Array, classes: Array) -> Array:
         count, kinds = 4, classes.max() + 1

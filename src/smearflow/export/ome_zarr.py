@@ -31,9 +31,7 @@ _CHANNELS = [
 def _pyramid(
     group: zarr.Group, image: dict[Any, Any], channels: int, dtype: str, extra: dict[str, Any]
 ) -> Callable[[Window, Array], None]:
-    """Make the levels, each a quarter of the last in width, and return what writes a block of (channels, y,
-    x) to all.
-    """
+    """Make levels that shrink by four, and return what writes a block of (channels, y, x) to them all."""
     steps = [
         step for step in (1, 4, 16, 64, 256) if step == 1 or max(image["width"], image["height"]) > step * _CHUNK // 2
     ]

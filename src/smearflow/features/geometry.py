@@ -28,9 +28,7 @@ def perimeter_and_euler(mask: Array) -> tuple[float, int]:
 
 
 def edge_points(mask: Array) -> Array:
-    """(n, 2): x and y of the pixels on the outer edges of all pieces, less those in the middle of straight
-    stretches.
-    """
+    """(n, 2): x and y of the pixels on all pieces' outer edges, less those within straight stretches."""
     outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return np.concatenate(outlines)[:, 0]
 

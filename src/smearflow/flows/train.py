@@ -24,7 +24,7 @@ from smearflow.flows.workers import dask_workers
 from smearflow.images.regions import IMAGE
 from smearflow.planning import labels as label_tables
 from smearflow.scale import check_pixel_size
-from smearflow.storage.corrections import NOT_A_CELL
+from smearflow.storage import corrections
 from smearflow.storage.index import digest
 from smearflow.storage.layout import Layout, open_layout
 from smearflow.storage.store import Store
@@ -37,13 +37,8 @@ Labels = str | Path | list[str | Path]
 def _corrected_cells(extractor: Extractor, method: Method) -> pd.DataFrame:
     """People's corrections as a label table. The default method learns from their crops, and needs no source image."""
     store = Store(extractor.layout)
-    found = store.corrections()
-    found = found[
-        ~found.cell_id.fillna(found.content_hash + found.x.astype("str") + found.y.astype("str")).duplicated(
-            keep="last"
-        )
-    ]
-    found = found[found.label != NOT_A_CELL].merge(
+    found = corrections.newest(store.corrections())
+    found = found[found.label != corrections.NOT_A_CELL].merge(
         store.images().query("status == 'ok'")[["image_id", "path", "kind"]], how="left"
     )
     if not len(found):

@@ -50,9 +50,7 @@ class _Known:
         return int(self._rows.content_hash.iloc[self._of_sample.get(sample_id, [])].nunique())
 
     def remains(self, sample_id: str, belongs: Callable[[str], bool] | None = None) -> bool:
-        """Whether any of a sample's files is still in its place: anywhere, or outside this run at a path that
-        `belongs`.
-        """
+        """Whether a sample still has a file in its place: anywhere, or outside this run at a path that `belongs`."""
         for row in self._rows.iloc[self._of_sample.get(sample_id, [])].to_dict("records"):
             if row["path"] in self._now.index:
                 if belongs is None and self._now[row["path"]] == row["content_hash"]:

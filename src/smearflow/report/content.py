@@ -20,7 +20,7 @@ Record = dict[Any, Any]
 SUSPICIOUS = "suspicious"
 _MOST_SUSPICIOUS, _MOST_PER_TYPE, _MOST_SMALL, _MOST_FILES, _MOST_DOTS = 96, 24, 16, 100, 5000
 _MOST_PICTURE_BYTES = 2_800_000  # a third more as text, which leaves a page under 5 MB
-_MADE_BY = ["segmenter", "segmenter_version", "features", "features_version", "model", "model_version"]
+_CAPTIONED = ["label", "confidence", "p_blast", "p_promyelocyte", "counted", "unfamiliar", "corrected_by"]
 
 
 @dataclass
@@ -64,11 +64,8 @@ def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.D
     shown = listed[
         grouped.cumcount().to_numpy() < np.where(listed.gallery == SUSPICIOUS, _MOST_SUSPICIOUS, _MOST_PER_TYPE)
     ]
-    rows, wanted, pictures = (
-        snapshot.with_results[snapshot.with_results.image_id.isin(shown.image_id)],
-        set(shown.cell_id),
-        {},
-    )
+    rows = snapshot.with_results[snapshot.with_results.image_id.isin(shown.image_id)]
+    wanted, pictures = set(shown.cell_id), {}
     for chunk in batches.chunks(
         snapshot.layout, "outlines", rows, ["cell", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
     ):
@@ -83,22 +80,7 @@ def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.D
             }
             pictures[cell["cell_id"]] = outlines | {"crop": cell["crop"]}
     spent: dict[str, int] = defaultdict(int)
-    for cell in _records(
-        shown[
-            [
-                "sample_id",
-                "gallery",
-                "cell_id",
-                "label",
-                "confidence",
-                "p_blast",
-                "p_promyelocyte",
-                "counted",
-                "unfamiliar",
-                "corrected_by",
-            ]
-        ]
-    ):
+    for cell in _records(shown[["sample_id", "gallery", "cell_id", *_CAPTIONED]]):
         spent[cell["sample_id"]] += len(pictures[cell["cell_id"]]["crop"])
         if spent[cell["sample_id"]] < _MOST_PICTURE_BYTES:
             contents[cell["sample_id"]].galleries[cell["gallery"]].cells.append(cell | pictures[cell["cell_id"]])
@@ -143,7 +125,7 @@ def gather(snapshot: Snapshot, cells: pd.DataFrame, *, galleries: bool = True) -
     lists = {
         "refused": rows.loc[rows.status == schemas.REFUSED, ["sample_id", "path", "reason"]],
         "unfit": done.loc[(done.problem != "") & (done.region == 0), ["sample_id", "path", "problem"]],
-        "made_by": done.loc[done.type_batch.notna(), ["sample_id", *_MADE_BY]].drop_duplicates(),
+        "made_by": done.loc[done.type_batch.notna(), ["sample_id", *schemas.MADE_BY]].drop_duplicates(),
     }
     for name, table in lists.items():
         for record in _records(table.groupby("sample_id").head(_MOST_FILES)):

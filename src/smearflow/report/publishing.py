@@ -61,9 +61,7 @@ def _write_reports(derived: Derived) -> None:
 
 
 def publish(store: Store) -> Derived:
-    """Goes round again if another run or a reviewer changed the store meanwhile, so that the last word is the
-    newest.
-    """
+    """Goes round again if a run or a reviewer changed the store meanwhile, so that the newest state is shown."""
     for _ in range(3):
         snapshot = store.snapshot()
         derived = Derived(snapshot)

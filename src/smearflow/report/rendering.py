@@ -13,6 +13,7 @@ from smearflow import cell_types
 from smearflow.arrays import Array
 from smearflow.differential import counts, red_cells, screen
 from smearflow.differential.intervals import exact_interval
+from smearflow.networks import CROP_UM
 from smearflow.red_cells import SHAPES
 
 # Commonly quoted ranges for adults, in percent. Each laboratory has its own.
@@ -82,6 +83,7 @@ def environment(*packages: str) -> Environment:
         "REFERENCE": REFERENCE_PCT,
         "COLOURS": cell_types.COLOURS,
         "SHAPES": SHAPES,
+        "CROP_UM": CROP_UM,
         "with_smudges": with_smudges,
     }
     templates.globals |= {"ACUTE_PCT": screen.ACUTE_PCT, "LEAST_FREE_CELLS": red_cells.LEAST_FREE_CELLS}

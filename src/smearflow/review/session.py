@@ -15,7 +15,7 @@ from smearflow.images.resample import rescale
 from smearflow.networks import CROP_UM
 from smearflow.report import content, publishing
 from smearflow.report.rendering import svg_path
-from smearflow.storage import cells, sources
+from smearflow.storage import cells, corrections, sources
 from smearflow.storage.derived import Derived
 from smearflow.storage.snapshot import Snapshot
 from smearflow.storage.store import Store
@@ -56,8 +56,7 @@ class Session:
     def extras(self, sample_id: str) -> tuple[dict[str, list[bytes]], list[Record]]:
         """The pictures of red cells and platelets, and the corrections that no longer lie in a cell."""
         snapshot = self.snapshot(sample_id)
-        matched = cells.matched_corrections(snapshot)
-        orphans = matched[matched.cell_id.isna()].drop_duplicates(["image_id", "x", "y"], keep="last")
+        orphans = corrections.newest(cells.matched_corrections(snapshot)).query("cell_id.isna()")
         pictures = content.gather(snapshot, cells.SCHEMA.empty_table().to_pandas(), galleries=False)[
             sample_id
         ].small_pictures

@@ -33,6 +33,13 @@ def components(mask: Mask, least_area_px: float) -> Labels:
     return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[np.asarray(labels, np.int32)]
 
 
+def most_under(labels: Labels, region: Mask) -> int:
+    """The number of the object that covers most of a region, or 0."""
+    overlap = np.bincount(labels[region], minlength=1)
+    overlap[0] = 0
+    return int(overlap.argmax())
+
+
 def is_compact(outline: Array) -> bool:
     """A giant platelet fills its convex hull, and a clump does not."""
     return bool(cv2.contourArea(outline) > 0.88 * cv2.contourArea(cv2.convexHull(outline)))

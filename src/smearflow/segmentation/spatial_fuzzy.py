@@ -17,9 +17,7 @@ _KERNEL_SD = 2.0  # in spreads of the image's colours
 
 
 def memberships(colours: Array, centres: Array) -> tuple[Array, Array]:
-    """Cluster (height, width, 3) colours with a Gaussian kernel and a fuzziness of 2, each pixel swayed by
-    its window.
-    """
+    """Cluster (height, width, 3) colours with a Gaussian kernel and a fuzziness of 2. Neighbours sway each pixel."""
     pixels, side = colours.reshape(-1, 3), 2 * round(_WINDOW_UM * classical.PX_PER_UM / 2) + 1
     spread, squares = _KERNEL_SD**2 * pixels.var(axis=0).sum(), (pixels**2).sum(axis=1)
     for _ in range(_STEPS):

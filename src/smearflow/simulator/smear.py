@@ -64,9 +64,7 @@ def draw(
     places: Sequence[complex] = (),
     red_cover: float = 0.38,
 ) -> Smear:
-    """A field with these white cells: the first ones at `places`, the rest anywhere clear of each other and
-    the edge.
-    """
+    """A field with these white cells: the first at `places`, the rest clear of each other and of the edge."""
     glass = _Glass(rng, width, height)
     cell_mask, nucleus_mask = np.zeros((2, *glass.taken.shape), np.uint16)
     whites = list(places)

@@ -37,9 +37,7 @@ def table_with_ids(snapshot: Snapshot, table: str, columns: list[str] | None = N
 
 
 def matched_corrections(snapshot: Snapshot) -> pd.DataFrame:
-    """The corrections to the snapshot's images, oldest first, with `sample_id` and the `cell_id` that holds
-    the point.
-    """
+    """The snapshot's corrections, oldest first, with `sample_id` and the `cell_id` that holds the point."""
     rows = snapshot.rows[
         (snapshot.rows.status == schemas.OK) & snapshot.rows.content_hash.isin(snapshot.corrections.content_hash)
     ]
@@ -102,12 +100,7 @@ def derive(snapshot: Snapshot, matched: pd.DataFrame) -> pd.DataFrame:
     before = white.groupby(cells.image_id).cumsum() - white
     counted &= ~((sources.kind == regions.SLIDE) & (before >= sources.max_cells)).fillna(False).to_numpy(bool)
 
-    latest = (
-        matched.dropna(subset="cell_id")
-        .drop_duplicates("cell_id", keep="last")
-        .set_index("cell_id")
-        .reindex(cells.cell_id)
-    )
+    latest = corrections.newest(matched).dropna(subset="cell_id").set_index("cell_id").reindex(cells.cell_id)
     latest = latest.reset_index(drop=True)
     cells = cells.assign(
         model_label=cells.label,

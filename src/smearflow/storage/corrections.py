@@ -62,6 +62,12 @@ def _action(layout: Layout, name: str) -> pa.Table:
     return layout.get_table(f"corrections/{name}")
 
 
+def newest(matched: pd.DataFrame) -> pd.DataFrame:
+    """Of corrections with their `cell_id`, oldest first: the last one for each cell, or for each point outside any."""
+    point = matched.image_id + matched.x.astype("str") + "," + matched.y.astype("str")
+    return matched[~matched.cell_id.fillna(point).duplicated(keep="last")]
+
+
 def in_force(layout: Layout) -> pd.DataFrame:
     """The corrections that were not undone, oldest first."""
     tables = [

@@ -7,12 +7,12 @@ import pandas as pd
 from PIL import Image
 from scipy import ndimage
 
-from smearflow.arrays import Array, Labels
 from smearflow.classification import columns
 from smearflow.classification.methods import FINE_TUNE, Method
 from smearflow.errors import InputError
 from smearflow.evaluation import metrics
 from smearflow.paths import open_path
+from smearflow.segmentation.instances import most_under
 from smearflow.storage import batches, corrections, stitching
 from smearflow.storage.layout import Layout
 
@@ -29,11 +29,6 @@ class Examples:
     refused: dict[str, str]
 
 
-def _under(cells: Labels, region: Array) -> int:
-    overlap = np.bincount(cells[region], minlength=2)[1:]
-    return int(overlap.argmax()) + 1 if overlap.any() else -1
-
-
 def _against_mask(layout: Layout, image: pd.DataFrame, path: str) -> tuple[int, dict[str, float]]:
     """The cell under a mask of 1 for cytoplasm or cell and 2 for nucleus, and how well the outlines agree."""
     cells, nuclei = stitching.stitch(layout, image, None, None)
@@ -45,14 +40,16 @@ def _against_mask(layout: Layout, image: pd.DataFrame, path: str) -> tuple[int, 
     if truth.shape != cells.shape or not truth.any():
         raise InputError(f"The mask {path} must have one channel, mark a cell, and be of its image's size.")
     regions, count = ndimage.label(truth)
-    marked = [_under(cells, region) for n in range(1, count + 1) if (region := regions == n).sum() > _LEAST_MARKED_PX]
+    marked = [
+        most_under(cells, region) for n in range(1, count + 1) if (region := regions == n).sum() > _LEAST_MARKED_PX
+    ]
     parts = {"cell": (cells, truth > 0)} | ({"nucleus": (nuclei, truth == 2)} if truth.max() == 2 else {})
     scores = {
         f"{part}_{name}": value
         for part, (own, true) in parts.items()
-        for name, value in metrics.of_outline(np.isin(own, marked), true).items()
+        for name, value in metrics.of_outline(np.isin(own, marked) & (own > 0), true).items()
     }
-    return _under(cells, truth > 0), scores
+    return most_under(cells, truth > 0), scores
 
 
 def _spoken_of(cells: pd.DataFrame, x: float, y: float) -> int:
@@ -63,7 +60,7 @@ def _spoken_of(cells: pd.DataFrame, x: float, y: float) -> int:
         chosen = (
             cells[cells.central] if cells.central.any() else cells[cells.whole] if cells.whole.sum() == 1 else cells[:0]
         )
-    return int(chosen.cell.iloc[0]) if len(chosen) else -1
+    return int(chosen.cell.iloc[0]) if len(chosen) else 0
 
 
 def read(layout: Layout, labels: pd.DataFrame, images: pd.DataFrame, method: Method) -> Examples:

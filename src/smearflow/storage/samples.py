@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from smearflow.differential import counts, red_cells, screen
 from smearflow.segmentation.quality import NO_SMEAR
-from smearflow.storage import schemas
+from smearflow.storage import corrections, schemas
 from smearflow.storage.snapshot import DUPLICATE, Snapshot
 
 _FIRST = ["sample", "n_counted", "blast_pct", "blast_low", "blast_high", "screen", "reasons"]
@@ -47,8 +47,7 @@ def _image_counts(snapshot: Snapshot, cells: pd.DataFrame, ids: pd.Index) -> pd.
 
 def _confirmed_blasts(matched: pd.DataFrame, ids: pd.Index) -> pd.Series:
     """A confirmed blast flags its sample even if it is not counted, or no longer has a cell."""
-    place = matched.cell_id.fillna(matched.image_id + matched.x.astype("str") + "," + matched.y.astype("str"))
-    latest = matched[~place.duplicated(keep="last")]
+    latest = corrections.newest(matched)
     return latest[latest.label == "blast"].sample_id.value_counts().reindex(ids, fill_value=0)
 
 

@@ -20,6 +20,7 @@ OPTIONS = {
     "max_cells": _INT,
 }
 VERSIONS = {"segmenter_version": _TEXT, "features_version": _TEXT, "model_version": _TEXT}
+MADE_BY = ["segmenter", "segmenter_version", "features", "features_version", "model", "model_version"]
 WINDOW = {"left": _INT, "top": _INT, "right": _INT, "bottom": _INT}
 OUTLINED = {
     "width": _INT,

@@ -133,5 +133,4 @@ class Snapshot:
         ]
         table = files.assign(n_cells=cells[files.index], also_in=pd.Series(also_in, shared.index, "str"))
         table = table.fillna({"reason": "", "problem": "", "also_in": ""})
-        made_by = ["segmenter", "segmenter_version", "features", "features_version", "model", "model_version"]
-        return table[columns + made_by].sort_values(["sample", "path"], ignore_index=True)
+        return table[columns + schemas.MADE_BY].sort_values(["sample", "path"], ignore_index=True)
