@@ -80,6 +80,20 @@ def test_red_cells_and_platelets_are_counted_within_three_percent():
     assert result.red_cell_outlines.shape == (len(result.red_cells), 32, 2)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "count"), [([(0, 55, 55)], 1), ([(0, 60, 42)], 1), ([(-22, 38, 38), (22, 38, 38)], 2)]
+)
+def test_one_large_red_cell_stays_whole_and_an_overlapping_pair_comes_apart(shapes, count):
+    drawn = field("monocyte")
+    rgb, (y, x) = drawn.rgb.copy(), np.indices(drawn.cell_mask.shape)
+    z = x + 1j * y - 200 - 200j
+    rgb[np.abs(z) < 110] = 253, 229, 205
+    for shift, width, height in shapes:
+        rgb[np.hypot((z.real - shift) / width, z.imag / height) < 1] = 205, 165, 165
+    red = smearflow.analyze_image(ndimage.gaussian_filter(rgb, (1, 1, 0)), 0.1).red_cells
+    assert (np.hypot(red.x - 200, red.y - 200) < 60).sum() == count
+
+
 def test_an_eyepiece_uneven_light_a_cast_and_a_scale_bar_leave_the_cells():
     places = [330 + 330j, 560 + 350j, 350 + 560j, 560 + 570j]
     rgb = smear.draw(np.random.default_rng(1), MIXED, 900, 900, places=places).rgb

@@ -21,6 +21,7 @@ _NEIGHBOURS = 5
 _NO_PALLOR, _FRAGMENT_UM, _LEAST_STAIN = 0.8, 5.0, (0.6, 0.25)
 _DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1))
 _LEAST_STRETCH, _OBLONG_PAIR, _ROUND_PAIR = 0.1, 1.35, 1.8  # the last two in areas of the image's usual cell
+_LEAST_WAIST, _DOUBLED = 0.06, 1.15  # a smooth outline of the usual density is one large cell
 _MOST_HIDDEN = 0.13  # of a free cell's rays
 _REMAP_ROWS = 30_000  # OpenCV takes fewer than 2**15
 
@@ -100,6 +101,9 @@ def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -
     two = areas > usual * np.where(oblong, _OBLONG_PAIR, _ROUND_PAIR)
     inner, outer = (_density_at(density, centres, radii_um * px_per_um, share) for share in (0.2, 0.65))
     two &= inner > _NO_PALLOR * outer  # one large oval cell is pale in its middle, where two cells are darkest
+    harmonics = np.abs(np.fft.rfft(np.maximum(radii_um, 1) ** -2.0))  # an ellipse has none above the second
+    waisted = np.linalg.norm(harmonics[:, 3:], axis=1) > _LEAST_WAIST * harmonics[:, 0]
+    two &= waisted | (inner > _DOUBLED * np.median(outer))
     apart = np.exp(0.5j * np.angle(stretch[two])) * np.maximum(np.sqrt(np.abs(stretch[two])), 2.0)
     return two, np.concatenate([centres[two] + (middles[two] + side * apart) * px_per_um for side in (1, -1)])
 
