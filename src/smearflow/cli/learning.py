@@ -184,8 +184,8 @@ def compare(
 
 
 def build_network(
-    network: Annotated[str, Argument(help="outliner, typer or red-shapes.")],
-    data: Annotated[Path, Argument(help="The folder of the public data sets.")],
+    network: Annotated[str, Argument(metavar="NETWORK", help="outliner, typer or red-shapes.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="The folder of the public data sets.")],
     out: Annotated[Path, Option(metavar="DIR", help="Takes the network, its checkpoints and its MLflow run.")],
     steps: Annotated[int | None, Option(metavar="N", help="Training steps. Default: as shipped.")] = None,
     leave_out: Annotated[
