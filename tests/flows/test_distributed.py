@@ -66,6 +66,7 @@ def test_a_run_stopped_at_a_random_moment_is_finished_by_the_next(
     assert_same_results(tmp_path / "store", archive / "undisturbed")
 
 
+@pytest.mark.slow
 def test_two_runs_write_one_store_at_once(archive, tmp_path, prefect_api, dask_address):
     runs = [start(archive, tmp_path / "store", prefect_api, dask_address) for _ in range(2)]
     printed = [run.communicate(timeout=200)[0] for run in runs]

@@ -50,7 +50,9 @@ def _analyze(inputs: list[str], store: str, workers: int | None, scheduler: str 
 
 
 def demo(
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where the images and the store go.")] = Path("smearflow-demo"),
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where the images and the store go.")] = Path(
+        "smearflow-demo"
+    ),
     workers: o.Workers = None,
 ) -> None:
     """Draw a normal and a leukaemic sample, and analyse them."""

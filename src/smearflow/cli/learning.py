@@ -11,7 +11,7 @@ from smearflow.errors import InputError
 
 if TYPE_CHECKING:
     from smearflow.cli.terminal import Terminal
-    from smearflow.flows.scoring import Score
+    from smearflow.evaluation.score import Score
 
 _LABELS = "Tables with the columns path and label, or folders with one folder per class."
 PixelSize = Annotated[

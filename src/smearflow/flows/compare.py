@@ -7,9 +7,9 @@ from prefect import flow
 
 from smearflow.evaluation import splits
 from smearflow.export.text import to_csv
-from smearflow.flows import train
 from smearflow.flows.extraction import Extractor
 from smearflow.flows.progress import watcher
+from smearflow.flows.trials import run_method
 from smearflow.flows.workers import dask_workers
 from smearflow.planning import experiments
 from smearflow.storage.layout import open_layout
@@ -40,7 +40,7 @@ def compare(
             parent.log_file(experiment)
             for trial, table, parts in zip(trials, tables, divided, strict=True):
                 with tracker.run(title, trial.name, parent) as run:
-                    result = train.run_method(extractor, run, table, trial.method, parts)
+                    result = run_method(extractor, run, table, trial.method, parts)
                 rows.append({"run": trial.name, "protocol": result.protocol} | result.figures)
                 remarks |= dict.fromkeys(
                     [*parts.remarks, *(f"{path}: {cause}" for path, cause in result.refused.items())]

@@ -1,7 +1,6 @@
 """Turn answers into figures, and log both to MLflow."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict
 
 import pandas as pd
 
@@ -11,28 +10,13 @@ from smearflow.classification.methods import Method
 from smearflow.errors import ImageError
 from smearflow.evaluation import metrics, plots, splits
 from smearflow.evaluation.answers import Answers
+from smearflow.evaluation.score import Score
 from smearflow.export.text import to_csv
 from smearflow.images.read import decode
 from smearflow.paths import open_path
 from smearflow.storage.examples import Examples
 from smearflow.storage.index import digest
 from smearflow.tracking.runs import Run
-
-
-@dataclass
-class Score:
-    protocol: str
-    figures: dict[str, float] = field(default_factory=dict)  # from 0 to 1
-    classes: pd.DataFrame = field(default_factory=pd.DataFrame)
-    patients: pd.DataFrame = field(default_factory=pd.DataFrame)
-    remarks: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
-    registered: str | None = None  # the model's name and version, as `ourlab/2`
-
-    def as_json(self) -> dict[str, Any]:
-        tables = {"per_class": self.classes, "per_patient": self.patients}
-        rows = {name: {key: row.dropna().to_dict() for key, row in table.iterrows()} for name, table in tables.items()}
-        return self.figures | {"protocol": self.protocol} | rows | {"remarks": self.remarks, "refused": self.refused}
 
 
 def score(labels: pd.DataFrame, found: Examples, answers: Answers, protocol: str) -> Score:
