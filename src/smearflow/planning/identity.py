@@ -112,6 +112,8 @@ def departed(files: pd.DataFrame, known_files: pd.DataFrame) -> pd.DataFrame:
     columns = ["sample_id", "path", "size", "mtime_ns", "content_hash", "state"]
     rows = known_files[columns].merge(now, on="path", how="left")
     rows = rows[rows.now_in != rows.sample_id]
+    if rows.empty:
+        return rows
     regrouped = rows.now_in.notna() & ((rows.now_holds == rows.content_hash) | (rows.state != schemas.OK))
 
     def pairs(table: pd.DataFrame, column: pd.Series) -> pd.Series:
