@@ -7,15 +7,17 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-from rich.text import Text
+from rich.segment import Segment, Segments
+from rich.style import Style
 
 from smearflow.differential.counts import WHITE_GROUPS
 from smearflow.flows.progress import Watcher
 from smearflow.report.rendering import number
 
-_TONES = {"flagged": "bold red", "inconclusive": "yellow", "not_flagged": ""}
+_TONES = {"flagged": Style(color="red", bold=True), "inconclusive": Style(color="yellow")}
 _SHORT = {"neutrophil": "neut", "eosinophil": "eos", "basophil": "baso", "lymphocyte": "lymph", "monocyte": "mono"}
 _SHORT |= {"reactive_lymphocyte": "react", "immature_granulocyte": "immat"}
+_SHOWN = ["sample", "screen", "n_counted", "blast_low", "blast_high", *(f"{name}_pct" for name in WHITE_GROUPS)]
 _WIDEST_NAME = 32
 
 
@@ -73,12 +75,11 @@ class Terminal(Watcher):
 
     def samples(self, samples: pd.DataFrame) -> None:
         width = min(max(map(len, samples["sample"]), default=0), _WIDEST_NAME)
-        for row in samples.to_dict("records"):
-            self._console.print(
-                Text.assemble(
-                    plain(f"{row['sample']:{width}}  {_differential(row)}  "), (row["screen"], _TONES[row["screen"]])
-                )
-            )
+        parts = []  # as segments, since laying out thousands of lines as text takes seconds
+        for row in samples[_SHOWN].to_dict("records"):
+            counts = plain(f"{row['sample']:{width}}  {_differential(row)}  ")
+            parts += [Segment(counts), Segment(row["screen"], _TONES.get(row["screen"])), Segment.line()]
+        self._console.print(Segments(parts))
 
     def refused(self, causes: Mapping[str, str]) -> None:
         if causes:

@@ -127,7 +127,7 @@ def find(inputs: Sequence[str | os.PathLike[str]], *, may_be_empty: bool = False
             raise InputError(f"There is no image in {given}.")
     if not files and not may_be_empty:
         raise InputError(f"There is no image among {', '.join(map(str, inputs)) or 'the inputs'}.")
-    rows = [_spellable(file) for file in files]
+    rows = [file if file.path.isascii() else _spellable(file) for file in files]
     table = pd.DataFrame(rows, columns=File._fields).astype(
         {"path": "str", "root": "str", "size": int, "mtime_ns": int, "unreadable": "str"}
     )

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -33,7 +32,7 @@ def distinct_names(samples: pd.DataFrame) -> pd.Series:
     """By `sample_id`: each sample's own name, with as many parent folders as set it apart, and then a number."""
     names = dict(zip(samples.sample_id, samples.sample_name, strict=True))
     parents = {
-        key: list(PurePosixPath(origin.replace("\\", "/")).parts[1:-1])
+        key: [part for part in origin.replace("\\", "/").split("/")[1:-1] if part]
         if grouping in ("folder", "depth", "slide")
         else []
         for key, origin, grouping in zip(samples.sample_id, samples.sample_origin, samples.grouping, strict=True)
