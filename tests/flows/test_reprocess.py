@@ -1,8 +1,10 @@
 import errno
+import pickle
 import shutil
 import threading
 import time
 
+import pandas as pd
 import pytest
 from comparing import assert_same_results, batch_files, counts
 from drawing import write_cells
@@ -10,6 +12,7 @@ from drawing import write_cells
 import smearflow
 from smearflow.flows import execution, ledger
 from smearflow.flows.analyze import ingest
+from smearflow.storage.index import to_frame, to_table
 from smearflow.storage.layout import Layout
 
 
@@ -115,3 +118,12 @@ def test_an_empty_inbox_is_no_error(inline, tmp_path):
         len(table())
         for table in (store.images, store.cells, store.samples, store.features, store.red_cells, store.corrections)
     ] == [0] * 6
+
+
+def test_what_is_sent_to_a_worker_does_not_grow_with_the_archive():
+    def sent(count):
+        paths = [f"archive/{number:06}.jpg" for number in range(count)]
+        rows = to_frame(to_table(pd.DataFrame({"sample_id": "a", "path": paths, "size": 1000, "kind": "image"})))
+        return len(pickle.dumps(next(execution._cut(rows, 2))))
+
+    assert sent(20_000) < 1.1 * sent(400)

@@ -34,7 +34,7 @@ def _cut(rows: pd.DataFrame, threads: int) -> Iterator[pa.Table]:
         batch = ((load.cumsum() - load / 2) * count / load.sum()).astype(int)
         edges = np.flatnonzero(np.diff(batch, prepend=-1, append=-1))
         for start, stop in pairwise(edges):
-            yield to_table(alike.iloc[start:stop])
+            yield to_table(alike.take(np.arange(start, stop)))  # a slice would be pickled with all the other rows
 
 
 class _Run:

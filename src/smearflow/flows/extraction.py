@@ -102,7 +102,7 @@ class Extractor:
         done = 0
         while starts or len(self.workers):
             while starts and len(self.workers) < 2 * self.workers.threads:
-                batch = pa.Table.from_pandas(missing.iloc[(start := starts.pop()) : start + _IMAGES_PER_BATCH])
+                batch = pa.Table.from_pandas(missing.take(np.arange(starts.pop(), len(missing))[:_IMAGES_PER_BATCH]))
                 self.workers.submit(describe_batch, len(batch), location=self.layout.location, key=key, images=batch)
             count, result = self.workers.next_done()
             if isinstance(result, WorkerLostError):
