@@ -66,6 +66,7 @@ def test_what_cannot_run_gets_one_line_and_status_2_before_any_server_starts(com
     assert not (tmp_path / "s").exists()
 
 
+@pytest.mark.slow
 def test_a_refused_file_gives_status_1_and_a_dry_run_changes_nothing(command, tmp_path, prefect_api, dask_address):
     (write_cells(tmp_path / "[red]p1", ["blast"]) / "page.png").write_text("<html>")
     done = command(
@@ -86,6 +87,7 @@ def test_a_refused_file_gives_status_1_and_a_dry_run_changes_nothing(command, tm
     assert sorted((tmp_path / "store").rglob("*")) == files
 
 
+@pytest.mark.slow
 def test_evaluate_prints_one_json_object(command, tmp_path, prefect_api, dask_address):
     write_cells(tmp_path / "blast", ["blast", "blast", "monocyte"])
     write_cells(tmp_path / "neutrophil", ["segmented_neutrophil"])

@@ -106,6 +106,7 @@ def s3():
     server.running.stop()
 
 
+@pytest.mark.slow
 def test_inputs_and_store_can_be_on_s3(served, s3, archive):
     s3.files.put(str(archive / "in"), "lab/in", recursive=True)
     assert smearflow.analyze("s3://lab/in", store="s3://lab/store", **served).analysed == 24
@@ -119,6 +120,7 @@ def test_inputs_and_store_can_be_on_s3(served, s3, archive):
     assert s3.files.exists("lab/store/reports/index.html")
 
 
+@pytest.mark.slow
 def test_s3_gone_for_a_while_gives_a_clear_error_and_the_next_run_finishes(analyze, s3, archive, monkeypatch):
     from smearflow.storage.writer import BatchWriter
 

@@ -123,7 +123,9 @@ def test_an_empty_inbox_is_no_error(inline, tmp_path):
 def test_what_is_sent_to_a_worker_does_not_grow_with_the_archive():
     def sent(count):
         paths = [f"archive/{number:06}.jpg" for number in range(count)]
-        rows = to_frame(to_table(pd.DataFrame({"sample_id": "a", "path": paths, "size": 1000, "kind": "image"})))
+        rows = to_frame(
+            to_table(pd.DataFrame({"sample_id": "a", "path": paths, "size": 1000, "kind": "image", "region": 0}))
+        )
         return len(pickle.dumps(next(execution._cut(rows, 2))))
 
     assert sent(20_000) < 1.1 * sent(400)
