@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 
 from smearflow.flows import processes
@@ -33,6 +34,10 @@ def row(*cells):
     print(
         "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
+
+
+def percent(hits):
+    return f"{100 * np.mean(hits):.1f}"
 
 
 def header(*titles):

@@ -67,19 +67,15 @@ def as_saved(data, lab):
     return answers(table_of(data, lab))
 
 
-def percent(values):
-    return f"{100 * np.mean(values):.1f}"
-
-
 def plain(data):
     common.header("set", "calibration error", "unfamiliar, %", "unfit images, %")
     for lab in ("barcelona", "hopkins"):
         found = as_saved(data, lab)
         bins = found.groupby((15 * found.confidence).clip(upper=14.9) // 1)
         error = (bins.right.sum() - bins.confidence.sum()).abs().sum() / bins.size().sum()
-        common.row(lab, error, percent(found.unfamiliar), percent(found.problem != ""))
+        common.row(lab, error, common.percent(found.unfamiliar), common.percent(found.problem != ""))
     problems = [smearflow.analyze_image(path).problem for path in table_of(data, "tehran").path]
-    common.row("tehran", "", "", percent(np.array(problems) != ""))
+    common.row("tehran", "", "", common.percent(np.array(problems) != ""))
 
 
 def verdicts(cells):
@@ -105,7 +101,7 @@ def screen_rates(data, pools=as_saved):
         for found in (pools(data, "barcelona"), hopkins):
             parts = [(found[found.truth == group], part * (1 - share)) for group, part in BLOOD.items()]
             outcome = drawn_samples(parts + [(hopkins[hopkins.signed == label], share)] * (share > 0))
-            figures += [percent(outcome == verdict) for verdict in (screen.FLAGGED, screen.NOT_FLAGGED)]
+            figures += [common.percent(outcome == verdict) for verdict in (screen.FLAGGED, screen.NOT_FLAGGED)]
         common.row(f"{share:.0%} {label}s" if share else label, *figures)
     table = verdicts(hopkins)
     signed = hopkins[~hopkins.signed.isin(NOT_WHITE)]
@@ -156,7 +152,7 @@ def looks(data):
     for lab in ("hopkins", *DEFOCUS_UM):
         found = as_saved(data, lab) if lab == "hopkins" else answers(table_of(data, "hopkins"), restyler(data, lab))
         blast, called = found.truth == "blast", found.group == "blast"
-        common.row(lab, *map(percent, (found.right, called[blast], called[~blast], found.unfamiliar)))
+        common.row(lab, *map(common.percent, (found.right, called[blast], called[~blast], found.unfamiliar)))
 
 
 def sizes(data):
@@ -178,7 +174,7 @@ def sizes(data):
                 else answers(table_of(data, lab), lambda rgb, zoom=zoom: rescale(rgb, zoom))
             )
             error = (found.px_per_um / px_per_um - 1).abs()
-            figures += [percent(found.right), percent(error.median()), percent(error < 0.1)]
+            figures += [common.percent(found.right), common.percent(error.median()), common.percent(error < 0.1)]
         common.row(px_per_um, *figures)
 
 

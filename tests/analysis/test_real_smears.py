@@ -59,3 +59,16 @@ def test_leukaemia_with_almost_only_lymphocytes_is_not_passed(analyze, data, tmp
     outcome = analyze([data / "hopkins" / "val" / name for name in ("Patient_22", "Patient_31")], tmp_path)
     assert len(outcome.samples) == 2
     assert "not_flagged" not in set(outcome.samples.screen)
+
+
+def test_a_real_cell_in_two_overlapping_fields_counts_once(analyze, data, tmp_path):
+    (tmp_path / "p1").mkdir()
+    fields = sorted((data / "erbil" / "val").glob("*.jpg"))[1:17]  # the first holds only two whole red cells
+    for number, path in enumerate(fields):
+        rgb = np.asarray(Image.open(path))
+        for name, part in (("a", rgb[:-30, :-50]), ("b", np.rot90(rgb[30:, 50:]))):
+            Image.fromarray(part).save(tmp_path / "p1" / f"{number:02}{name}.jpg", quality=90)
+    analyze(tmp_path / "p1", tmp_path / "store", count="all")
+    store = smearflow.open_store(tmp_path / "store")
+    cells = store.cells().query("counted").merge(store.images()[["image_id", "path"]])
+    assert sorted(cells.path.str[-7:-5].astype(int)) == list(range(16))

@@ -10,7 +10,7 @@ from smearflow.segmentation.maps import Maps
 
 Segmenter = Callable[[Rgb, Maps], tuple[Labels, Labels]]
 NAMES = ("network", "contour", "threshold", "spatial-fuzzy", "salp-fuzzy")
-_VERSION = 1  # raise it when a change moves outlines, and stores will outline again
+_VERSION = 2  # raise it when a change moves outlines, and stores will outline again
 
 
 def check(name: str) -> None:

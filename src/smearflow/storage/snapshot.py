@@ -14,7 +14,7 @@ from smearflow.storage.index import Index, newest_per_sample
 from smearflow.storage.layout import Layout
 
 DUPLICATE = "duplicate"
-_DERIVATION = 1  # raise it when counting or the screen changes, and derived tables and reports are made again
+_DERIVATION = 2  # raise it when counting or the screen changes, and derived tables and reports are made again
 _REVISED_BY = [
     "path",
     "region",

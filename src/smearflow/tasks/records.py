@@ -34,8 +34,8 @@ def _shown(rgb: Rgb, x: float, y: float, side_px: float, size: int, quality: int
 
 def outlines(outlined: Outlined, chosen: Array, rgb: Rgb, origin: complex, step: int) -> dict[str, list[Any]]:
     """`origin` is where the analysed picture's first pixel lies in the file, and `step` the size of its pixels."""
-    cells, red = outlined.cells, outlined.red_cells
-    red_points = red["x"] + 1j * red["y"]
+    cells = outlined.cells
+    points = np.concatenate([table["x"] + 1j * table["y"] for table in (outlined.red_cells, outlined.platelets)])
     columns: dict[str, list[Any]] = {
         "outline": [],
         "nucleus_outlines": [],
@@ -51,7 +51,7 @@ def outlines(outlined: Outlined, chosen: Array, rgb: Rgb, origin: complex, step:
         columns["outline"].append(_rings(outlined.cell_mask[box] == index + 1, corner, step)[0])
         columns["nucleus_outlines"].append(_rings(outlined.nucleus_mask[box] == index + 1, corner, step))
         columns["landmarks_um"].append(
-            repeats.landmarks(complex(cells["x"][index], cells["y"][index]), red_points, outlined.px_per_um)
+            repeats.landmarks(complex(cells["x"][index], cells["y"][index]), points, outlined.px_per_um)
         )
     return columns
 
