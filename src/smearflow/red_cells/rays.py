@@ -53,7 +53,7 @@ def _centres(maps: Maps) -> tuple[Array, Array]:
     """Each cell's middle, and the number of the connected cluster that it lies in."""
     body = (maps.logits[RED] > 0) & (maps.logits[WHITE] <= 0)
     _, clusters, sizes, middles = cv2.connectedComponentsWithStats(body.view(np.uint8), connectivity=4)
-    core = body & (maps.logits[RED_CORE] > logit(RED_CELLS.core_level))
+    core = body & (maps.logits[RED_CORE] > logit(RED_CELLS.core_levels[0]))
     _, _, core_sizes, cores = cv2.connectedComponentsWithStats(core.view(np.uint8), connectivity=4)
     cores = cores[1:][core_sizes[1:, cv2.CC_STAT_AREA] >= RED_CELLS.least_core_um2 * maps.px_per_um**2]
     cluster = clusters[tuple(cores[:, ::-1].round().astype(int).T)]

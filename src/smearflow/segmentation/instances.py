@@ -15,13 +15,13 @@ from smearflow.arrays import Array, Labels, Mask
 class Parting(NamedTuple):
     """How one kind of object is told from its neighbours and from specks."""
 
-    core_level: float  # a core map is 0 at an object's edge and 1 at its middle
+    core_levels: tuple[float, ...]  # a core map is 0 at an object's edge and 1 at its middle
     least_core_um2: float
     least_area_um2: float
 
 
-WHITE_CELLS = Parting(core_level=0.42, least_core_um2=3.0, least_area_um2=9.0)
-RED_CELLS = Parting(core_level=0.6, least_core_um2=0.5, least_area_um2=4.0)
+WHITE_CELLS = Parting(core_levels=(0.42, 0.52, 0.62), least_core_um2=3.0, least_area_um2=9.0)
+RED_CELLS = Parting(core_levels=(0.6,), least_core_um2=0.5, least_area_um2=4.0)
 PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 
@@ -41,18 +41,35 @@ def most_under(labels: Labels, region: Mask) -> int:
 
 
 def is_compact(outline: Array) -> bool:
-    """A giant platelet fills its convex hull, and a clump does not."""
-    return bool(cv2.contourArea(outline) > 0.88 * cv2.contourArea(cv2.convexHull(outline)))
+    """A giant platelet fills its convex hull and follows it closely. A clump has bays, or a knobbly edge."""
+    hull = cv2.convexHull(outline)
+    fills = cv2.contourArea(outline) > 0.88 * cv2.contourArea(hull)
+    return bool(fills and cv2.arcLength(hull, True) > 0.895 * cv2.arcLength(outline, True))
+
+
+def _holders(outer: Labels, inner: Labels) -> tuple[Array, Array]:
+    """The outer region that holds each inner one, and the outer regions that hold several."""
+    holder, inside = np.zeros(inner.max() + 1, np.intp), inner > 0
+    holder[inner[inside]] = outer[inside]
+    return holder, np.flatnonzero(np.bincount(holder[1:]) > 1)
+
+
+def _seeds(core: Array, within: Mask, rule: Parting, px_per_um: float) -> Labels:
+    """The cores at the lowest level, each replaced by its peaks if a higher level parts it."""
+    least_px, (lowest, *others) = rule.least_core_um2 * px_per_um**2, logit(rule.core_levels).tolist()
+    seeds = components((core > lowest) & within, least_px)
+    for level in others:
+        peaks = components((core > level) & within, least_px)
+        if len(parted := _holders(seeds, peaks)[1]):
+            seeds = components(np.where(np.isin(seeds, parted), peaks, seeds) > 0, 0)
+    return seeds
 
 
 def part(body: Array, core: Array, rule: Parting, px_per_um: float) -> Labels:
     """Number the regions where `body` is positive, giving each core its own. Both maps are logits."""
     labels = components(body > 0, rule.least_area_um2 * px_per_um**2)
-    seeds = components((core > logit(rule.core_level)) & (labels > 0), rule.least_core_um2 * px_per_um**2)
-    at_seed = seeds > 0
-    region_of_seed = np.zeros(seeds.max() + 1, np.intp)
-    region_of_seed[seeds[at_seed]] = labels[at_seed]
-    shared = np.flatnonzero(np.bincount(region_of_seed[1:]) > 1)
+    seeds = _seeds(core, labels > 0, rule, px_per_um)
+    region_of_seed, shared = _holders(labels, seeds)
     boxes = ndimage.find_objects(labels) if len(shared) else []
     count = labels.max()
     for region in shared:
