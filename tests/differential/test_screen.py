@@ -59,8 +59,10 @@ def test_erythroblasts_smudges_and_platelets_are_outside_the_denominator():
         (counted({"blast": 15, "lymphocyte": 15}), "flagged", "15 of 30"),
         (counted(HEALTHY | {"blast": 60}), "flagged", "classical mark"),
         (counted(HEALTHY | {"promyelocyte": 12}), "flagged", "promyelocytic"),
-        (counted(HEALTHY | {"blast": 4}, {"blast": 0.95}), "flagged", "4 of 204 white cells are almost surely"),
+        (counted(HEALTHY | {"blast": 5}, {"blast": 0.95}), "flagged", "5 of 205 white cells are almost surely"),
         (counted(HEALTHY | {"blast": 3}, {"blast": 0.95}), "not_flagged", "up to"),
+        (counted(HEALTHY | {"blast": 5}, {"blast": 0.91}), "not_flagged", "up to"),
+        (counted(HEALTHY | {"blast": 9}, {"blast": 0.91}), "flagged", "almost surely"),
         (counted(HEALTHY, p_promyelocyte={"monocyte": 0.4}), "flagged", "a score of 11 in 200"),
         (counted(HEALTHY, p_promyelocyte={"lymphocyte": 0.1}), "not_flagged", "up to"),
         (counted(HEALTHY | {"blast": 9}, {"blast": 0.2}), "not_flagged", "up to"),
@@ -90,7 +92,7 @@ def test_the_screen_gives_its_reasons(sample, verdict, words):
 def test_a_persons_label_overrules_the_probabilities():
     cells = pd.DataFrame({"label": ["monocyte", "blast"], "p_blast": [0.95, 0.0], "p_promyelocyte": 0.0})
     evidence = screen.evidence(cells.assign(corrected_by="reviewer"))
-    assert [values.tolist() for values in evidence.values()] == [[False, True], [0, 1]]
+    assert [values.tolist() for values in evidence.values()] == [[0, 1], [0, 1]]
 
 
 def red_summary(estimated=False, **tallies):

@@ -33,6 +33,5 @@ def differential(cells: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
         columns[f"{name}_per_100"] = 100 * columns[f"n_{name}"] / np.where(total > 0, total, np.nan)
     columns["n_unfamiliar"] = tally(white & cells.unfamiliar)
     for name, values in screen.evidence(cells).items():
-        sums = np.bincount(sample, values * white, minlength=len(samples))
-        columns[name] = sums.astype(int) if values.dtype == bool else sums.round(2)
+        columns[name] = np.bincount(sample, values * white, minlength=len(samples)).round(2)
     return pd.DataFrame(columns, index=samples)

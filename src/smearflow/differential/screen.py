@@ -13,7 +13,8 @@ LEAST_CELLS = 100
 ACUTE_PCT = 20
 _CHANCE = 0.025  # of each test firing on the classifier's false calls alone
 _IMMATURE = ("blast", "promyelocyte")
-_WORTH_A_LOOK, _CLEAR = 0.15, 0.9  # of those two types' probabilities together
+_WORTH_A_LOOK = 0.15  # of those two types' probabilities together
+_CLEAR = 0.85, 0.95  # between these a cell counts in part, so that no verdict hangs on a hundredth
 _MOST_UNFAMILIAR = 0.25
 _MOST_UNFIT = 0.25
 
@@ -34,7 +35,7 @@ _PROMYELOCYTES = Sign(
 SIGNS = (
     Sign("n_blast", 0.05, "{} of {} white cells are typed as blasts"),
     _PROMYELOCYTES,
-    Sign("n_clearly_immature", 0.005, "{} of {} white cells are almost surely blasts or promyelocytes"),
+    Sign("clear_immaturity_score", 0.006, "About {} of {} white cells are almost surely blasts or promyelocytes"),
     Sign("immaturity_score", 0.024, "Cells that may be blasts or promyelocytes give a score of {} in {} white cells"),
 )
 # The share, in percent, that the lower end of a type's interval must pass.
@@ -49,7 +50,8 @@ def evidence(cells: pd.DataFrame) -> dict[str, pd.Series]:
     blast, promyelocyte = (cells[f"p_{name}"].where(unchecked, 1.0 * (cells.label == name)) for name in _IMMATURE)
     # Normal cells often get a little probability of being a blast, and seldom any of being a promyelocyte.
     score = (blast**2 + 2 * promyelocyte) * (blast + promyelocyte > _WORTH_A_LOOK)
-    return {"n_clearly_immature": blast + promyelocyte > _CLEAR, "immaturity_score": score}
+    clear = ((blast + promyelocyte - _CLEAR[0]) / (_CLEAR[1] - _CLEAR[0])).clip(0, 1)
+    return {"clear_immaturity_score": clear, "immaturity_score": score}
 
 
 def suspicious(cells: pd.DataFrame) -> pd.Series:
