@@ -8,7 +8,7 @@ from smearflow import networks
 from smearflow.errors import InputError, SmearflowError
 from smearflow.tracking.runs import Run, Tracker
 
-STEPS = {"outliner": 15_000, "typer": 9_000, "red-shapes": 0}
+STEPS = {"outliner": 18_000, "typer": 9_000, "red-shapes": 0}
 
 
 def _outliner(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:

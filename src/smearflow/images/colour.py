@@ -5,7 +5,7 @@ import numpy as np
 
 from smearflow.arrays import Array, Rgb
 
-_USUAL_GLASS = np.array([250.0, 232.0, 215.0])
+USUAL_GLASS = np.array([250.0, 232.0, 215.0])
 
 
 def glass_colour(rgb: Rgb) -> Array:
@@ -18,4 +18,4 @@ def glass_colour(rgb: Rgb) -> Array:
 
 def white_balanced(rgb: Rgb) -> Rgb:
     """As if on the glass of most training images, so that neither a colour cast nor dim light changes an answer."""
-    return cv2.transform(rgb, np.diag(_USUAL_GLASS / glass_colour(rgb)))
+    return cv2.transform(rgb, np.diag(USUAL_GLASS / glass_colour(rgb)))

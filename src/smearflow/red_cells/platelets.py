@@ -11,7 +11,7 @@ from smearflow.segmentation.maps import Maps
 
 _SMOOTHING_UM, _APART_UM = 0.3, 1.0
 _LEAST_PEAK = 1.0
-_OFF_RED, _OFF_RED_RADIUS_UM = -1.5, 0.6  # specks on red cells are more often artefacts than platelets
+_OFF_RED, _OFF_RED_RADIUS_UM = -2.0, 0.6  # specks on red cells are more often artefacts than platelets
 _LARGE_UM2, _CLUMP_UM2 = 12.0, 25.0
 
 

@@ -24,7 +24,7 @@ _BIAS |= {"reactive_lymphocyte": -1.0, "erythroblast": -0.5}
 
 def _anchors(network: networks.Network, trained: CellCrops) -> str:
     """For each type, the centres of its embeddings over many looks. They remind an adapted model of every type."""
-    crops, allowed = trained.batch(np.random.default_rng(0), min(5000, 4 * len(trained.images)))
+    crops, allowed = trained.batch(np.random.default_rng(0), min(5000, 4 * len(trained.cells)))
     _, embeddings = builtin.raw_outputs(network, crops)
     anchors = {}
     for index, label in enumerate(LABELS):

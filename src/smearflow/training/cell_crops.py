@@ -10,19 +10,23 @@ import pandas as pd
 from numpy.random import Generator
 from scipy import ndimage
 
+from smearflow import networks
 from smearflow.arrays import Array, Rgb
-from smearflow.cell_types import LABELS, members
-from smearflow.images.colour import glass_colour
+from smearflow.cell_types import GROUP_OF, LABELS, members
+from smearflow.images.colour import glass_colour, white_balanced
 from smearflow.images.resample import square_around
 from smearflow.networks import CROP_PX, CROP_UM
+from smearflow.segmentation import instances, maps, network
 from smearflow.training import looks, sources
 
 _KEPT_UM = 26.4  # all that the analyser's training images hold
 _KEPT_PX = 176
-_GRID = np.dstack(np.meshgrid(*[np.arange(CROP_PX, dtype=np.float32)] * 2))
-_FROM_MIDDLE = _GRID - (CROP_PX - 1) / 2
-_CELL_RADIUS_PX = 6.5 * CROP_PX / CROP_UM
-_OUTWARDS = _FROM_MIDDLE / (1 + (np.linalg.norm(_FROM_MIDDLE, axis=2, keepdims=True) / _CELL_RADIUS_PX) ** 6) ** 0.25
+_KEPT_PX_PER_UM, _PX_PER_UM = _KEPT_PX / _KEPT_UM, CROP_PX / CROP_UM
+_INNER = np.pad(np.ones((36, 36), bool), (_KEPT_PX - 36) // 2)
+# In a thick film a cell dries small and dark. This is the most, as a log, by which each group's diameter then falls.
+_MOST_CONTRACTION = {"neutrophil": 0.6, "eosinophil": 0.5, "basophil": 0.3, "monocyte": 0.25, "blast": 0.35}
+_MOST_CONTRACTION |= {"lymphocyte": 0.25, "immature_granulocyte": 0.15}
+_RESPREAD, _CROWDED, _RECOLOURED = 0.3, 0.25, 0.35  # shares of the examples
 
 
 def _cut(path: str, px_per_um: float, x: float | None = None, y: float | None = None) -> Rgb:
@@ -58,40 +62,77 @@ def lab_palettes(data: Path, leave_out: Collection[str]) -> dict[str, looks.Pale
     return {lab: looks.Palette.of(images) for lab, images in crops.items()}
 
 
+@dataclass(frozen=True)
+class _Cell:
+    rgb: Rgb
+    glass: Array
+    cover: Array  # 255 on the cell and its rim; model-labelled, by the outliner
+    centre: Array
+    radius_um: float  # 0 if the outliner finds no cell
+
+    @classmethod
+    def at_middle(cls, rgb: Rgb) -> "_Cell":
+        cells, _ = network.segment(rgb, maps.predict(networks.load(networks.OUTLINER), rgb, _KEPT_PX_PER_UM))
+        mask = (cells == instances.most_under(cells, _INNER)) & (cells > 0)
+        centre = np.array(ndimage.center_of_mass(mask))[::-1] if mask.any() else np.full(2, (_KEPT_PX - 1) / 2)
+        cover = cv2.GaussianBlur(cv2.dilate(mask * np.uint8(255), np.ones((3, 3))), (0, 0), 1)
+        return cls(rgb, glass_colour(rgb), cover, centre, np.sqrt(mask.sum() / np.pi) / _KEPT_PX_PER_UM)
+
+    def view(self, rng: Generator, zoom: float, offset_um: Array) -> tuple[Array, Array]:
+        """Optical density and cover, from 0 to 1, turned and flipped at random."""
+        zoom *= _PX_PER_UM / _KEPT_PX_PER_UM
+        view = looks.random_view(rng, self.centre, zoom, CROP_PX) + np.c_[np.zeros((2, 2)), offset_um * _PX_PER_UM]
+        rgb = cv2.GaussianBlur(self.rgb, (0, 0), 0.4 / zoom) if zoom < 0.62 else self.rgb
+        cover = cv2.warpAffine(self.cover, view, (CROP_PX, CROP_PX))
+        return looks.density(looks.warp(rgb, view, CROP_PX), self.glass), cv2.merge([cover / np.float32(255)] * 3)
+
+
 @dataclass
 class CellCrops:
     table: pd.DataFrame
     palettes: dict[str, looks.Palette]
 
     def __post_init__(self) -> None:
-        self.images = [_cut_labelled(row.path, row.lab, row.mask) for row in self.table.itertuples()]
-        self.glass = [glass_colour(image) for image in self.images]
+        self.cells = [_Cell.at_middle(_cut_labelled(row.path, row.lab, row.mask)) for row in self.table.itertuples()]
         self.allowed = np.array([[label in members(given) for label in LABELS] for given in self.table.label])
         self.labs, self.labels = self.table.lab.to_numpy(), self.table.label.to_numpy()
+        outlined = np.array([cell.radius_um > 0 for cell in self.cells])
+        self.outlined = {lab: np.flatnonzero(outlined & (self.labs == lab)) for lab in set(self.labs)}
         weights = self.table.groupby(["lab", "label"]).path.transform("size").to_numpy().clip(min=25) ** -0.4
         self.chance = weights / weights.sum()
 
     def plain(self) -> Array:
         """Every cell as inference would cut it."""
-        middle, side = (_KEPT_PX - 1) / 2, _KEPT_PX * CROP_UM / _KEPT_UM
-        return np.stack([square_around(image, middle, middle, side, CROP_PX) for image in self.images])
+        side = CROP_UM * _KEPT_PX_PER_UM
+        return np.stack([square_around(cell.rgb, cell.centre[0], cell.centre[1], side, CROP_PX) for cell in self.cells])
 
     def batch(self, rng: Generator, size: int) -> tuple[Array, Array]:
         """Varied crops, and for each the types that its label allows."""
-        chosen = rng.choice(len(self.images), size, p=self.chance)
+        chosen = rng.choice(len(self.cells), size, p=self.chance)
         return np.stack([self._varied(rng, index) for index in chosen]), self.allowed[chosen]
 
+    def _placed(self, rng: Generator, index: int) -> Array:
+        """The cell's density, at times as another film would show it, and at times among other white cells."""
+        cell, label, peers = self.cells[index], self.labels[index], self.outlined[self.labs[index]]
+        zoom, offset, spread = np.exp(rng.normal(0, 0.08)), rng.normal(0, 0.5, 2), 0.0
+        if cell.radius_um and rng.random() < _RESPREAD:
+            spread = rng.normal(0, 0.06) - rng.uniform(-0.2, 1) * _MOST_CONTRACTION.get(GROUP_OF.get(label, label), 0)
+        od, cover = cell.view(rng, zoom * np.exp(spread), offset)
+        if spread:  # the red cells keep their size, and the same stain lies in a smaller area
+            around, hole = self.cells[rng.choice(peers)].view(rng, zoom, offset)
+            od = cover * od * float(np.exp(-spread * rng.uniform(0, 1))) + (1 - cover) * (1 - hole) * around
+        if cell.radius_um and rng.random() < _CROWDED:  # else only leukaemia would show neighbours
+            start = rng.uniform(0, 2 * np.pi)
+            for angle in start + rng.choice(5, rng.integers(1, 5), replace=False) * 2 * np.pi / 5:
+                other = self.cells[rng.choice(peers)]
+                reach = zoom * (cell.radius_um * np.exp(spread) + other.radius_um + rng.uniform(-2, 1))
+                beside, its_cover = other.view(rng, zoom, offset + reach * np.array([np.cos(angle), np.sin(angle)]))
+                od += its_cover * (1 - cover * (rng.random() < 0.6)) * (beside - od)
+        return od
+
     def _varied(self, rng: Generator, index: int) -> Rgb:
-        px_per_um, kept_px_per_um = CROP_PX / CROP_UM, _KEPT_PX / _KEPT_UM
-        centre = (_KEPT_PX - 1) / 2 + rng.normal(0, 0.6 * kept_px_per_um, 2)
-        view = looks.random_view(rng, centre, np.exp(rng.normal(0, 0.08)) * px_per_um / kept_px_per_um, CROP_PX)
-        # White cells spread more or less with the film's thickness, while red cells keep their size.
-        shrink = rng.normal(0, 0.06)
-        if self.labels[index] == "blast" and rng.random() < 0.4:
-            shrink += rng.uniform(0, 0.3)  # a small, round blast must not pass for a lymphocyte
-        points = cv2.transform(_GRID + np.float32(shrink) * _OUTWARDS, cv2.invertAffineTransform(view))
-        rgb = cv2.remap(self.images[index], points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        strength = 1.0 if rng.random() < 0.75 else 0.25
-        own = self.palettes[self.labs[index]]
-        rgb = looks.restain(rng, rgb, self.glass[index], own, list(self.palettes.values()), strength)
-        return looks.rephotograph(rng, rgb, px_per_um, strength)
+        strength, own = 1.0 if rng.random() < 0.75 else 0.25, self.palettes[self.labs[index]]
+        glass = self.cells[index].glass
+        rgb = looks.restain(rng, self._placed(rng, index), glass, own, list(self.palettes.values()), strength)
+        rgb = white_balanced(looks.rephotograph(rng, rgb, _PX_PER_UM, strength))
+        return looks.recolour(rng, rgb) if rng.random() < _RECOLOURED * strength else rgb

@@ -36,6 +36,7 @@ class Example:
     known: Array  # the same shape: 255 where `target` holds
     label: str = ""  # the central cell's type, where there is one
     true_scale: bool = True
+    focus: Mask | None = None  # what views should mostly show, if not the white cells
 
     @classmethod
     def unlabelled(cls, lab: str, rgb: Rgb, label: str = "") -> "Example":
@@ -80,7 +81,10 @@ def _view(rng: Generator, example: Example, px_per_um: float) -> tuple[Rgb, Arra
     zoom, layers = px_per_um / PX_PER_UM, [example.rgb, example.target, example.known]
     size = np.array(example.rgb.shape[1::-1])
     centre = size / 2 + rng.uniform(-1, 1, 2) * np.maximum((size - 0.6 * VIEW_PX / zoom) / 2, 4 * PX_PER_UM)
-    if rng.random() < 0.5 and len(middles := np.argwhere(example.target[::4, ::4, networks.WHITE_CORE] > 200)):
+    middles = np.argwhere(
+        example.target[::4, ::4, networks.WHITE_CORE] > 200 if example.focus is None else example.focus[::4, ::4]
+    )
+    if len(middles) and (example.focus is not None or rng.random() < 0.5):
         centre = 4.0 * rng.choice(middles)[::-1] + rng.normal(0, 4 * PX_PER_UM, 2)
     if zoom < 0.5:  # bilinear sampling alone would alias
         layers[0] = cv2.GaussianBlur(example.rgb, (0, 0), 0.35 / zoom)
@@ -92,9 +96,7 @@ def _view(rng: Generator, example: Example, px_per_um: float) -> tuple[Rgb, Arra
 def batch(
     rng: Generator, pools: Sequence[tuple[float, Sequence[Example]]], palettes: dict[str, looks.Palette], size: int
 ) -> list[Array]:
-    """Images, targets, where they are known, and the log of each image's scale over the working one (NaN if
-    unknown).
-    """
+    """Images, targets, where those are known, and the log of each image's scale over the working one, or NaN."""
     rows = []
     shares = np.array([share for share, _ in pools])
     for pool in rng.choice(len(pools), size, p=shares / shares.sum()):
@@ -104,7 +106,8 @@ def batch(
         rgb, target, known = _view(rng, example, px_per_um)
         strength = 1.0 if rng.random() < 0.65 else 0.2
         own = palettes.get(example.lab, palettes["barcelona"])
-        rgb = looks.restain(rng, rgb, example.glass, own, list(palettes.values()), strength)
+        od = looks.density(rgb, example.glass)
+        rgb = looks.restain(rng, od, example.glass, own, list(palettes.values()), strength)
         if rng.random() < 0.1:  # an image that was coarse to begin with
             rgb = cv2.resize(rescale(rgb, rng.uniform(0.5, 0.9)), (VIEW_PX, VIEW_PX))
         rgb = looks.rephotograph(rng, rgb, px_per_um, strength)

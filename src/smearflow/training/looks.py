@@ -8,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from smearflow.arrays import Array, Rgb
-from smearflow.images.colour import glass_colour
+from smearflow.images.colour import USUAL_GLASS, glass_colour
 
 _LEVELS = np.maximum(np.arange(256, dtype=np.float32), 4)
+_OPPONENTS = np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]]) / np.sqrt([[3], [2], [6]])  # brightness, and two hues
 
 
 def density(rgb: Rgb, glass: Array) -> Array:
@@ -73,8 +74,7 @@ def _closed_condenser(rng: Generator, od: Array) -> Array:
     return np.asarray(-cv2.log((cv2.exp(-od) + glare) / (1 + glare)) * (1 + glare * rng.uniform(0, 1.5)))
 
 
-def restain(rng: Generator, rgb: Rgb, glass: Array, own: Palette, others: Sequence[Palette], strength: float) -> Rgb:
-    od = density(rgb, glass)
+def restain(rng: Generator, od: Array, glass: Array, own: Palette, others: Sequence[Palette], strength: float) -> Rgb:
     matrix = np.eye(3)
     if rng.random() < 0.6 * strength:
         other, share = others[int(rng.integers(len(others)))], rng.uniform(0.4, 1)
@@ -93,6 +93,16 @@ def restain(rng: Generator, rgb: Rgb, glass: Array, own: Palette, others: Sequen
         shade += _smooth_noise(rng, od.shape, int(rng.integers(8, 40))) * rng.uniform(0, 0.08)
         od += cv2.merge([shade] * 3)
     return to_rgb(od, glass * np.exp(rng.normal(0, 0.05 * strength, 3) + rng.normal(0, 0.06 * strength)))
+
+
+def recolour(rng: Generator, rgb: Rgb) -> Rgb:
+    """Colours that no known laboratory has: the hues turn and shear about the glass's, and now and then vanish."""
+    angle, saturation = rng.normal(0, 0.45), np.exp(rng.normal(0, 0.35)) * (rng.random() > 0.1)
+    change = np.eye(3)
+    change[1:, 1:] = saturation * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    change += rng.normal(0, [[0, 0.3, 0.3], [0.08, 0.2, 0.2], [0.08, 0.2, 0.2]])
+    matrix = _OPPONENTS.T @ change @ _OPPONENTS
+    return cv2.transform(rgb, np.c_[matrix, USUAL_GLASS - matrix @ USUAL_GLASS])
 
 
 def rephotograph(rng: Generator, rgb: Rgb, px_per_um: float, strength: float) -> Rgb:

@@ -15,9 +15,11 @@ from smearflow.training.examples import Example, Outlines
 
 _FIRST_ROUND_SHARE = 0.2
 _STEPS_PER_SCENE, _MOST_SCENES = 2.5, 2500
+_SOILED = ("barcelona", "hopkins", "erbil", "bccd", "marrow")
 # The share of each pool in the batches of the first and the second round.
 _SHARES = {
     "scene": (0.40, 0.30),
+    "soiled": (0, 0.12),
     "no_smear": (0.02, 0.025),
     "barcelona": (0.05, 0.09),
     "hopkins": (0.09, 0.17),
@@ -57,6 +59,8 @@ def train(data: Path, leave_out: Collection[str], steps: int, checkpoints: Path,
             count = min(int(steps / _STEPS_PER_SCENE) + 1, _MOST_SCENES)
             found = {lab: [example for example in real if example.lab == lab] for lab in _SHARES}
             found["scene"] = [scenes.compose(rng, pieces) for _ in range(count)]
+            hosts = [found[lab] for lab in _SOILED if found[lab] and number > 1] * (count // len(_SOILED))
+            found["soiled"] = [scenes.soiled(rng, host[rng.integers(len(host))], pieces["platelet"]) for host in hosts]
             found["no_smear"] = [scenes.no_smear(rng) for _ in range(count // 6 + 1)]
             return [(_SHARES[name][number - 1], pool) for name, pool in found.items() if pool]
 

@@ -1,19 +1,20 @@
 """Compose real cut-outs into fields whose masks are exact, with the touching cells and the dirt that real ones have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from smearflow.arrays import Array
-from smearflow.networks import NUCLEUS, RED_CORE
+from smearflow.networks import MAPS, NUCLEUS, PLATELET, RED_CORE, WHITE
 from smearflow.training import clutter, looks
 from smearflow.training.cutouts import Cutout
 from smearflow.training.examples import PX_PER_UM, Example, Outlines, core, maps_of
 
 _SIDE_PX = 336
 _GLASS = np.array([250.0, 228.0, 205.0])
+_NOTHING: dict[int, Array | float] = dict.fromkeys(range(len(MAPS)), 0)
 _Box = tuple[slice, slice]
 
 
@@ -71,6 +72,15 @@ class _Canvas:
             self._cover(box, od * np.float32(self.rng.uniform(0.55, 1.1)), mask)
             self.outlines.platelet[box][mask] = 1
 
+    def add_clump(self, platelets: list[Cutout]) -> None:
+        """Platelets that lie against and on each other, over as much glass as a white cell."""
+        rng = self.rng
+        count, centre, radius_um = rng.integers(4, 60), rng.uniform(0, self.od.shape[1::-1]), rng.uniform(0.9, 1.7)
+        reach = rng.uniform(0.5, 1.0) * radius_um * PX_PER_UM * np.sqrt(count * rng.random(count))
+        for offset in reach * np.exp(2j * np.pi * rng.random(count)):
+            at = centre + np.array([offset.real, offset.imag])
+            self.add_platelet(_pick(rng, platelets), at, radius_um * rng.uniform(0.7, 1.3))
+
     def _cover(self, box: _Box, od: Array, mask: Array) -> None:
         alpha = _feather(mask, 0.6, grow=False)
         self.od[box] += alpha * (od - self.od[box])
@@ -97,8 +107,8 @@ def _white_cells(rng: Generator, cutouts: dict[str, list[Cutout]]) -> list[tuple
         if placed and rng.random() < 0.6:
             other, at, other_zoom = placed[rng.integers(len(placed))]
             angle, reach = rng.uniform(0, 2 * np.pi), other.radius_px * other_zoom + cutout.radius_px * zoom
-            centre = at + np.array([np.cos(angle), np.sin(angle)]) * reach * rng.uniform(0.78, 1.03)
-        if all(np.hypot(*(centre - at)) > 0.77 * (c.radius_px * z + cutout.radius_px * zoom) for c, at, z in placed):
+            centre = at + np.array([np.cos(angle), np.sin(angle)]) * reach * rng.uniform(0.72, 1.03)
+        if all(np.hypot(*(centre - at)) > 0.71 * (c.radius_px * z + cutout.radius_px * zoom) for c, at, z in placed):
             placed.append((cutout, centre, zoom))
     return placed
 
@@ -123,12 +133,32 @@ def compose(rng: Generator, cutouts: dict[str, list[Cutout]]) -> Example:
         for offset in rng.normal(0, 0.7 * PX_PER_UM * np.sqrt(clump - 1), (clump, 2)):
             radius_um = rng.uniform(1.8, 3.2) if clump == 1 and rng.random() < 0.1 else rng.uniform(0.7, 1.7)
             canvas.add_platelet(_pick(rng, cutouts["platelet"]), centre + offset, radius_um)
+    if rng.random() < 0.2:
+        canvas.add_clump(cutouts["platelet"])
     clutter.add_dirt(rng, canvas.od)
     example = Example.unlabelled("scene", looks.to_rgb(canvas.od, _GLASS))
-    hidden = clutter.add_overlays(rng, example.rgb)
-    example.state(~hidden, maps_of(canvas.outlines) | {RED_CORE: canvas.red_core})
-    example.known[:] = 255
+    example.state(np.ones(canvas.red_core.shape, bool), maps_of(canvas.outlines) | {RED_CORE: canvas.red_core})
     example.known[canvas.nucleus_unknown, NUCLEUS] = 0
+    for overlay in (clutter.add_scale_bar, clutter.add_eyepiece):
+        if rng.random() < 0.11:
+            example.state(overlay(rng, example.rgb), _NOTHING)
+    return example
+
+
+def soiled(rng: Generator, real: Example, platelets: list[Cutout]) -> Example:
+    """A copy of a real picture, with one of the things that are most like a white cell beside its own."""
+    example = replace(real, target=real.target.copy(), known=real.known.copy())
+    canvas, kind = _Canvas(rng, looks.density(real.rgb, real.glass)), rng.random()
+    canvas.outlines.white[:] = real.target[..., WHITE] > 64
+    if kind < 0.5:
+        example.state(clutter.add_cake(rng, canvas.od, canvas.outlines.white > 0), _NOTHING)
+    elif kind < 0.8:
+        canvas.add_clump(platelets)
+        example.state(canvas.outlines.platelet > 0, _NOTHING | {PLATELET: 1})
+    example.rgb = looks.to_rgb(canvas.od, real.glass)
+    if kind >= 0.8:
+        example.state(clutter.add_scale_bar(rng, example.rgb), _NOTHING)
+    example.focus = cv2.absdiff(example.rgb, real.rgb)[..., 1] > 20
     return example
 
 

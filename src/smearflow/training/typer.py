@@ -1,4 +1,4 @@
-"""The typing network: a pretrained MobileNetV4 on a crop around one cell."""
+"""The typing network: the mean of two pretrained MobileNetV4s that see one cell differently, and so err differently."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from smearflow.cell_types import LABELS
+from smearflow.images.colour import USUAL_GLASS
 from smearflow.networks import EMBEDDING_SIZE
 from smearflow.training import fitting
 from smearflow.training.cell_crops import CellCrops
@@ -16,7 +17,9 @@ _BATCH = 48
 _SMOOTHING = 0.03
 
 
-class Typer(nn.Module):
+class Plain(nn.Module):
+    """Sees the whole crop as it is."""
+
     def __init__(self) -> None:
         super().__init__()
         backbone = timm.create_model(fitting.BACKBONE, pretrained=True)
@@ -29,15 +32,36 @@ class Typer(nn.Module):
         return self.head(embedding), embedding
 
 
-def train(cells: CellCrops, steps: int, checkpoints: Path, path: Path, log: fitting.Log) -> None:
-    torch.manual_seed(0)
-    model, rng = Typer(), np.random.default_rng(0)
+class Levelled(Plain):
+    """Sees the middle 18 µm, each colour scaled so that the cell is as dark in it as any other, whatever the stain."""
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        darkness = torch.tensor(USUAL_GLASS.tolist()) - rgb[:, 16:-16, 16:-16].float()
+        level = darkness[:, 28:-28, 28:-28].square().mean(dim=(1, 2), keepdim=True).sqrt()
+        return super().forward(230 - 130 * darkness / (level + 10))
+
+
+class Typer(nn.ModuleList):
+    def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
+        return tuple(torch.stack(parts).mean(dim=0) for parts in zip(*(member(rgb) for member in self), strict=True))
+
+
+def _trained(kind: type[Plain], cells: CellCrops, steps: int, checkpoints: Path, log: fitting.Log) -> Plain:
+    name = kind.__name__.lower()
+    rng = np.random.default_rng(list(name.encode()))
+    torch.manual_seed(rng.integers(2**31))
+    model = kind()
 
     def losses() -> dict[str, Tensor]:
         crops, allowed = map(torch.from_numpy, cells.batch(rng, _BATCH))
         log_p = model(crops)[0].log_softmax(dim=1)
         right = log_p.masked_fill(~allowed, -torch.inf).logsumexp(dim=1)  # a coarse label allows several types
-        return {"type": -((1 - _SMOOTHING) * right + _SMOOTHING * log_p.mean(dim=1)).mean()}
+        return {name: -((1 - _SMOOTHING) * right + _SMOOTHING * log_p.mean(dim=1)).mean()}
 
-    fitting.fit(model, losses, steps, 1.2e-3, checkpoints / "typer.pt", log)
+    fitting.fit(model, losses, steps, 1.2e-3, checkpoints / f"typer_{name}.pt", log)
+    return model
+
+
+def train(cells: CellCrops, steps: int, checkpoints: Path, path: Path, log: fitting.Log) -> None:
+    model = Typer(_trained(kind, cells, steps, checkpoints, log) for kind in (Plain, Levelled))
     path.write_bytes(fitting.export(model, ["logits", "embedding"]))
