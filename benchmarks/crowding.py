@@ -45,20 +45,24 @@ def cells(data, split, lab, *labels):
     return found
 
 
+def in_crowds(pool, count, pressed_um):
+    """For each cell among others of its pool: whether it comes apart from them, and is counted as what it is."""
+    rng, apart, right = np.random.default_rng(0), [], []
+    for cell, group in pool:
+        rgb, masks = scenes.crowded(rng, cell, rng.choice([other for other, _ in pool], count), pressed_um)
+        result = smearflow.analyze_image(rgb)
+        own, *others = (most_under(result.cell_mask, mask) for mask in masks)
+        apart.append(own > 0 and own not in others and (result.cell_mask[masks[0]] == own).mean() > 0.75)
+        right.append(list(result.cells.query("counted and cell == @own").group) == [group])
+    return apart, right
+
+
 def touching(data, split):
     common.header("cells", "pictures", "alone: typed right, %", *(f"{c}: apart, typed right, %" for c in CROWDS))
     for kind in (("hopkins", "blast"), ("hopkins", "lymphocyte"), ("barcelona", "segmented_neutrophil"), ("erbil",)):
-        pool, rng, figures = cells(data, split, *kind), np.random.default_rng(0), []
-        for count, pressed_um in ((0, 0), *CROWDS.values()):
-            apart, right = [], []
-            for cell, group in pool:
-                rgb, masks = scenes.crowded(rng, cell, rng.choice([other for other, _ in pool], count), pressed_um)
-                result = smearflow.analyze_image(rgb)
-                own, *others = (most_under(result.cell_mask, mask) for mask in masks)
-                apart.append(own > 0 and own not in others and (result.cell_mask[masks[0]] == own).mean() > 0.75)
-                right.append(list(result.cells.query("counted and cell == @own").group) == [group])
-            figures.append(", ".join(map(common.percent, (apart, right) if count else (right,))))
-        common.row(" ".join(kind), len(pool), *figures)
+        pool = cells(data, split, *kind)
+        figures = [", ".join(map(common.percent, in_crowds(pool, *crowd))) for crowd in CROWDS.values()]
+        common.row(" ".join(kind), len(pool), common.percent(in_crowds(pool, 0, 0)[1]), *figures)
 
 
 def lobed(data, split):
@@ -91,27 +95,34 @@ def real_platelets(data, split):
     return found
 
 
-def dirt(data, split):
-    additions = {
+def additions(data, split):
+    return {
         "stain deposit": scenes.with_deposit,
         "platelet clump": partial(scenes.with_clump, platelets=real_platelets(data, split)),
         "scale bar": scenes.with_scale_bar,
     }
-    common.header("added to", "pictures", *(f"{name}: taken for a cell, own cell lost, %" for name in additions))
+
+
+def with_dirt(pool, add):
+    """For each picture, with something added as far from its cell as fits: whether a cell is invented, or lost."""
+    rng, invented, lost = np.random.default_rng(0), [], []
+    for cell, _ in pool:
+        margin = round(7 * cell.px_per_um)
+        room = ndimage.distance_transform_edt(~cell.mask)[margin:-margin, margin:-margin]
+        spot = margin + np.array(np.unravel_index(room.argmax(), room.shape))[::-1]
+        result = smearflow.analyze_image(add(rng, cell, spot))
+        is_own = result.cells.cell == most_under(result.cell_mask, cell.mask)
+        invented.append((result.cells.label[~is_own] != "platelet").any())
+        lost.append(not result.cells.counted[is_own].any())
+    return invented, lost
+
+
+def dirt(data, split):
+    kinds = additions(data, split)
+    common.header("added to", "pictures", *(f"{name}: taken for a cell, own cell lost, %" for name in kinds))
     for lab in ("erbil", "hopkins", "barcelona"):
-        pool, rng, figures = cells(data, split, lab), np.random.default_rng(0), []
-        for add in additions.values():
-            invented, lost = [], []
-            for cell, _ in pool:
-                margin = round(7 * cell.px_per_um)
-                room = ndimage.distance_transform_edt(~cell.mask)[margin:-margin, margin:-margin]
-                spot = margin + np.array(np.unravel_index(room.argmax(), room.shape))[::-1]
-                result = smearflow.analyze_image(add(rng, cell, spot))
-                is_own = result.cells.cell == most_under(result.cell_mask, cell.mask)
-                invented.append((result.cells.label[~is_own] != "platelet").any())
-                lost.append(not result.cells.counted[is_own].any())
-            figures.append(f"{common.percent(invented)}, {common.percent(lost)}")
-        common.row(lab, len(pool), *figures)
+        pool = cells(data, split, lab)
+        common.row(lab, len(pool), *(", ".join(map(common.percent, with_dirt(pool, add))) for add in kinds.values()))
 
 
 if __name__ == "__main__":
