@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
@@ -76,9 +77,9 @@ def timed(*line, env=None):
 def prefect_server():
     """Yields the environment in which commands use a server that is already running."""
     port = processes.free_port()
-    with processes.child(
-        "Prefect", "prefect", "server", "start", "--host=127.0.0.1", f"--port={port}", "--no-ui"
-    ) as server:
+    line = "prefect", "server", "start", "--host=127.0.0.1", f"--port={port}", "--no-ui"
+    # A database of its own, since the user's may hold an earlier deployment of the same name.
+    with TemporaryDirectory() as home, processes.child("Prefect", *line, env={"PREFECT_HOME": home}) as server:
         server.wait_for(f"http://127.0.0.1:{port}/api/health")
         yield {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
 

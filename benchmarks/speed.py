@@ -126,6 +126,8 @@ def by_deployment(scratch, env):
         while not run["end_time"]:
             time.sleep(0.5)
             run = httpx.get(f"{api}/flow_runs/{run['id']}").json()
+    if run["state_type"] != "COMPLETED":
+        raise SystemExit(f"The deployment's run did not complete: {run['state']['message']}")
     common.row(f"deployment, {SMALL} images, all workers", run["total_run_time"], "", "", "", "")
 
 
