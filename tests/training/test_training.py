@@ -32,7 +32,7 @@ def test_in_varied_views_of_scenes_the_nucleus_is_still_where_the_target_says(pi
     rng = np.random.default_rng(0)
     palette = looks.Palette.of([single("blast", seed).rgb[60:300, 60:300] for seed in range(3)])
     pool = [scenes.compose(rng, pieces) for _ in range(6)]
-    rgb, target, known, _ = examples.batch(rng, [(1, pool)], {"barcelona": palette}, 40)
+    rgb, target, known, _ = examples.batch(rng, [(1, pool)], {"hopkins": palette}, 40)
     nucleus, glass = (target[..., networks.NUCLEUS] > 200) & (known[..., networks.NUCLEUS] > 0), ~target.any(axis=-1)
     assert rgb[nucleus, 1].mean() < 0.6 * rgb[glass, 1].mean()
     assert (target[..., networks.WHITE] >= target[..., networks.NUCLEUS]).all()

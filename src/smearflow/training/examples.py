@@ -14,6 +14,7 @@ from smearflow.arrays import Array, Labels, Mask, Rgb
 from smearflow.images.colour import glass_colour
 from smearflow.images.resample import rescale
 from smearflow.training import looks
+from smearflow.training.sources import ANALYSER_LABS
 
 PX_PER_UM = 6.0  # every example is kept at this scale
 VIEW_PX = 128
@@ -105,7 +106,7 @@ def batch(
         px_per_um = networks.OUTLINE_PX_PER_UM * np.exp(log_scale)
         rgb, target, known = _view(rng, example, px_per_um)
         strength = 1.0 if rng.random() < 0.65 else 0.2
-        own = palettes.get(example.lab, palettes["barcelona"])
+        own = next(palettes[lab] for lab in (example.lab, *ANALYSER_LABS, *palettes) if lab in palettes)
         od = looks.density(rgb, example.glass)
         rgb = looks.restain(rng, od, example.glass, own, list(palettes.values()), strength)
         if rng.random() < 0.1:  # an image that was coarse to begin with
