@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from smearflow.flows import processes
+from smearflow.runtime import processes
 
 SMEARFLOW = (sys.executable, "-m", "smearflow")
 

@@ -1,7 +1,7 @@
 """Score a typing network on a laboratory that it never saw, and adapt it with a few of that laboratory's cells.
 
 smearflow build-network typer DATA --out left-out --leave-out erbil
-python benchmarks/left_out.py DATA left-out/typer.onnx erbil
+python benchmarks/left_out.py DATA left-out/classifier.onnx erbil
 """
 
 import common  # isort: skip
@@ -14,12 +14,12 @@ import pandas as pd
 from PIL import Image
 from robustness import restyler
 
-from smearflow import networks
-from smearflow.analysis import outlining, typing
+from smearflow.analysis import classifying, segmenting
 from smearflow.cell_types import GROUP_OF
 from smearflow.classification import columns
 from smearflow.classification.adapt import Adapt, BuiltIn
 from smearflow.images.read import Picture
+from smearflow.networks import shipped
 from smearflow.segmentation.instances import most_under
 
 DRAWS = 10
@@ -30,15 +30,15 @@ def inputs_of(folder, table, change=lambda rgb: rgb):
     crops = {}
     for row in table.to_dict("records"):
         picture = Picture(change(np.asarray(Image.open(folder / row["path"]))))
-        found = outlining.outline(picture)
+        found = segmenting.segment(picture)
         chosen = found.cells["central"]
         if "mask" in row:
             chosen = found.cells["cell"] == most_under(
                 found.cell_mask, np.asarray(Image.open(folder / row["mask"])) > 0
             )
         if chosen.any():
-            crops[row["path"]] = typing.crops(picture.rgb, found.cells, found.px_per_um)[chosen.argmax()]
-    typed = typing.type_crops(np.array(list(crops.values())))
+            crops[row["path"]] = classifying.crops(picture.rgb, found.cells, found.px_per_um)[chosen.argmax()]
+    typed = classifying.classify_crops(np.array(list(crops.values())))
     return columns.of_network(typed.embeddings, typed.probabilities).set_axis(list(crops))
 
 
@@ -68,5 +68,5 @@ def main(data, lab):
 
 
 if __name__ == "__main__":
-    networks.TYPER = Path(sys.argv[2])
+    shipped.CLASSIFIER = Path(sys.argv[2])
     main(Path(sys.argv[1]), sys.argv[3])

@@ -19,7 +19,7 @@ import smearflow
 from smearflow.cell_types import GROUP_OF, NOT_WHITE
 from smearflow.differential import counts, red_cells, screen
 from smearflow.images.resample import rescale, square_around
-from smearflow.training.sources import PX_PER_UM
+from smearflow.networks.training.sources import PX_PER_UM
 
 BLOOD = {"neutrophil": 0.6, "lymphocyte": 0.3, "monocyte": 0.06, "eosinophil": 0.03, "basophil": 0.01}
 CLEAN = {

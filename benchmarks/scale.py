@@ -17,7 +17,7 @@ import tifffile
 from PIL import Image
 
 import smearflow
-from smearflow.storage import tidying
+from smearflow.storage import garbage_collection
 from smearflow.storage.index import Index, to_table
 
 TILE = 512
@@ -57,13 +57,13 @@ def nights(data, scratch, env):
     """The same results committed at once, and in 365 runs' worth of commits, each followed by the run's tidying."""
     inputs = common.write_archive(scratch / "nights", sorted((data / "hopkins" / "val").rglob("*.jpg")), 730, 2)
     analyze(inputs, store := scratch / "year", env)
-    at_once, layout = cells_ms(store), smearflow.open_store(store).layout
-    rows = Index(layout).current()
+    at_once, directory = cells_ms(store), smearflow.open_store(store).directory
+    rows = Index(directory).current()
     shutil.rmtree(store / "index")
     for _, night in rows.groupby("sample_id"):
         for state in ("pending", "ok"):
-            Index(layout).append(to_table(night.assign(state=state)))
-        tidying.tidy(layout)
+            Index(directory).append(to_table(night.assign(state=state)))
+        garbage_collection.collect(directory)
     common.header("`cells()` after", "ms")
     common.row("one run", at_once)
     common.row("365 runs", cells_ms(store))

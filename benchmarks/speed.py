@@ -18,13 +18,14 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import smearflow
-from smearflow import networks
 from smearflow.export.formats import FORMATS, export
-from smearflow.flows import processes
+from smearflow.networks import shipped
+from smearflow.networks.export import to_onnx
+from smearflow.networks.training import fitting
 from smearflow.report.publishing import publish
 from smearflow.review.app import serving
+from smearflow.runtime import processes
 from smearflow.segmentation import segmenters
-from smearflow.training import fitting
 
 SMALL, LARGE = 200, 2200
 
@@ -34,7 +35,7 @@ def yardstick_ms():
     model = timm.create_model("vit_small_patch14_dinov2", img_size=224, num_classes=0)
     model.register_forward_pre_hook(lambda _, inputs: fitting.standardise(inputs[0]))
     return common.median_ms(
-        networks.start(fitting.export(model, ["features"], side=224)), [np.zeros((1, 224, 224, 3), np.uint8)] * 20
+        shipped.start(to_onnx(model, ["features"], side=224)), [np.zeros((1, 224, 224, 3), np.uint8)] * 20
     )
 
 
@@ -120,7 +121,7 @@ def by_deployment(scratch, env):
         env["PREFECT_API_URL"],
         f'{{"inbox": "{scratch}/in{SMALL}", "store": "{scratch}/deployed", "settle_s": 0}}',
     )
-    with processes.child("The schedule", "smearflow.flows.schedule", "0 0 1 1 *", parameters, env=env) as schedule:
+    with processes.child("The schedule", "smearflow.runtime.schedule", "0 0 1 1 *", parameters, env=env) as schedule:
         schedule.wait_for(url := f"{api}/deployments/name/ingest/inbox")
         run = httpx.post(f"{api}/deployments/{httpx.get(url).json()['id']}/create_flow_run", json={}).json()
         while not run["end_time"]:

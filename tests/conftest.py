@@ -16,7 +16,7 @@ os.environ |= {"PREFECT_HOME": HOME.name, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_
 os.environ |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ALLOW_HTTP": "true", "AWS_MAX_ATTEMPTS": "1"}
 
-from smearflow.flows import processes  # noqa: E402
+from smearflow.runtime import processes  # noqa: E402
 
 os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{processes.free_port()}"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -61,7 +61,7 @@ def inline():
     def call(flow, *arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(f"{flow.fn.__module__}.dask_workers", workers)
-            patch.setattr("smearflow.flows.outcome.create_markdown_artifact", lambda *_, **__: None)
+            patch.setattr("smearflow.pipeline.outcome.create_markdown_artifact", lambda *_, **__: None)
             return flow.fn(*arguments, **options)
 
     return call
@@ -120,7 +120,7 @@ def served(prefect_api, dask_address):
     """Flows called in the test use the session's Prefect server. Gives the option for its cluster."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    from smearflow.flows import server
+    from smearflow.runtime import server
 
     with temporary_settings({PREFECT_API_URL: prefect_api}):
         yield {"scheduler": dask_address}

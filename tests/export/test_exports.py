@@ -100,7 +100,7 @@ def test_an_export_writes_over_nothing_but_an_export(store, tmp_path):
 def test_reports_keep_markup_as_text_and_only_changed_ones_are_written_again(store):
     from smearflow.report.publishing import publish
 
-    pages = {path: path.stat().st_mtime_ns for path in (store.layout.root / "reports").glob("*.html")}
+    pages = {path: path.stat().st_mtime_ns for path in (store.directory.root / "reports").glob("*.html")}
     publish(store)
     changed = store.cells().sample_id.iloc[-1]
     assert {path.stem for path, time in pages.items() if path.stat().st_mtime_ns != time} == {"index", changed}

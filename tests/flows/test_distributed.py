@@ -15,7 +15,7 @@ from comparing import assert_same_results, counts
 from drawing import write_cells
 
 import smearflow
-from smearflow.flows import processes
+from smearflow.runtime import processes
 
 
 @pytest.fixture(scope="module")

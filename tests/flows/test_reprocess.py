@@ -10,10 +10,10 @@ from comparing import assert_same_results, batch_files, counts
 from drawing import write_cells
 
 import smearflow
-from smearflow.flows import execution, ledger
 from smearflow.flows.analyze import ingest
+from smearflow.pipeline import execution, ledger
+from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import to_frame, to_table
-from smearflow.storage.layout import Layout
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_readers_see_a_samples_old_results_whole_until_it_is_done(analyze, repro
 @pytest.mark.parametrize("failing", ["batches/outlines", "batches/types", "samples.parquet", "reports/"])
 def test_a_full_disk_gives_a_clear_error_and_no_half_result(analyze, inbox, tmp_path, monkeypatch, failing):
     analyze(inbox, tmp_path / "undisturbed")
-    put, allowed = Layout.put, iter([True] if failing.startswith("batches") else [])
+    put, allowed = StoreDirectory.put, iter([True] if failing.startswith("batches") else [])
 
     def put_until_full(self, name, content, **options):
         if name.startswith(failing) and not next(allowed, False):
@@ -78,7 +78,7 @@ def test_a_full_disk_gives_a_clear_error_and_no_half_result(analyze, inbox, tmp_
 
     with monkeypatch.context() as patch:
         patch.setattr(execution, "_MOST_IMAGES", 2)
-        patch.setattr(Layout, "put", put_until_full)
+        patch.setattr(StoreDirectory, "put", put_until_full)
         with pytest.raises(smearflow.StoreError, match="No space left on device"):
             analyze(inbox, tmp_path / "store")
     store = smearflow.open_store(tmp_path / "store")

@@ -110,7 +110,7 @@ def test_a_very_large_ordinary_image_takes_the_same_path_but_stays_in_its_folder
 
 
 def test_bare_glass_and_thick_smear_are_skipped_and_max_cells_stops_early(analyze, drawn, tmp_path, monkeypatch):
-    monkeypatch.setattr("smearflow.flows.execution._MOST_REGIONS", 1)
+    monkeypatch.setattr("smearflow.pipeline.execution._MOST_REGIONS", 1)
     layer = drawn.rgb[:2000, :2000]
     thick = 250 * np.prod([np.roll(layer, 37 * n, (0, 1)) / (253, 229, 205) for n in range(1, 8)], axis=0) ** 0.6
     glass = np.full_like(layer, (253, 229, 205))

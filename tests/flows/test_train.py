@@ -9,7 +9,7 @@ from drawing import write_cells
 
 import smearflow
 from smearflow.classification.model import own_types
-from smearflow.planning import experiments
+from smearflow.experiments import definition
 from smearflow.tracking.runs import Tracker
 
 TYPES = ("blast", "segmented_neutrophil", "monocyte")
@@ -154,7 +154,7 @@ def test_compare_makes_a_parent_run_with_children(inline, labels, store, tmp_pat
     "path", sorted((Path(__file__).parents[2] / "mlflow").glob("*.yaml")), ids=lambda path: path.stem
 )
 def test_the_shipped_experiments_are_valid(data, path):
-    assert all(trial.labels.label.nunique() > 1 for trial in experiments.read(path, data)[1])
+    assert all(trial.labels.label.nunique() > 1 for trial in definition.read(path, data)[1])
 
 
 def test_a_model_file_with_a_foreign_type_is_refused():

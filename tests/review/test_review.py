@@ -27,7 +27,7 @@ def store(made, tmp_path):
 
 @pytest.fixture
 def address(store):
-    with serving(smearflow.open_store(store.layout.root), 0) as url:
+    with serving(smearflow.open_store(store.directory.root), 0) as url:
         yield url
 
 
@@ -100,15 +100,15 @@ def test_the_keyboard_alone_closes_the_loop(page, address, store, inline, reproc
     expect(page.get_by_role("status")).to_have_text("Saved: 10 as reactive lymphocyte")
     corrected = store.cells("p1").dropna(subset="corrected_at").label.value_counts().to_dict()
     assert corrected == {"reactive_lymphocyte": 10, "not_a_cell": 1, "segmented_neutrophil": 1}
-    inline(smearflow.train, None, store.layout.root, name="ourlab")
-    reprocess(store.layout.root, model="ourlab")
+    inline(smearflow.train, None, store.directory.root, name="ourlab")
+    reprocess(store.directory.root, model="ourlab")
     page.reload()
     expect(tiles(page, "reactive_lymphocyte")).to_have_count(12)
     expect(tiles(page, "not_a_cell")).to_have_count(1)
 
 
 def test_a_report_opens_offline_with_outlines_that_switch_off(page, store):
-    page.goto((store.layout.root / "reports" / "index.html").as_uri())
+    page.goto((store.directory.root / "reports" / "index.html").as_uri())
     page.get_by_role("link", name=HOSTILE).click()
     expect(page.locator(".verdict")).to_contain_text("Flagged")
     expect(page.locator(".outline").first).to_be_visible()

@@ -10,7 +10,7 @@ from drawing import field, write_cells
 from PIL import Image
 
 import smearflow
-from smearflow.storage import tidying
+from smearflow.storage import garbage_collection
 from smearflow.storage.index import Index
 
 
@@ -56,7 +56,7 @@ def test_a_window_is_that_part_of_the_masks(store):
 
 
 def test_the_derived_files_are_the_tables_and_are_not_needed(store, made):
-    root = store.layout.root
+    root = store.directory.root
     pd.testing.assert_frame_equal(pd.read_parquet(root / "cells.parquet").drop(columns="revision"), store.cells())
     assert pd.read_parquet(root / "samples.parquet")["sample"].tolist() == ["007", "fields"]
     for name in ("cells.parquet", "samples.parquet"):
@@ -65,7 +65,7 @@ def test_the_derived_files_are_the_tables_and_are_not_needed(store, made):
 
 
 def test_feature_files_describe_their_columns(store):
-    field = pq.read_schema(next((store.layout.root / "batches" / "features").iterdir())).field("nucleus_area_um2")
+    field = pq.read_schema(next((store.directory.root / "batches" / "features").iterdir())).field("nucleus_area_um2")
     assert field.metadata[b"unit"].decode() == "µm²"
     assert field.metadata[b"definition"]
 
@@ -85,27 +85,27 @@ def test_corrections_change_counts_and_the_screen_and_can_be_undone(store):
     store.undo(action)
     assert store.samples().screen[0] == "inconclusive"
     assert store.cells().label[1] == before.label[1]
-    assert len(list((store.layout.root / "corrections").iterdir())) == 3
+    assert len(list((store.directory.root / "corrections").iterdir())) == 3
 
 
 def test_corrections_survive_another_segmenter_and_an_orphaned_blast_still_flags(store, reprocess, monkeypatch):
     target = store.cells().iloc[0]
     store.correct({target.cell_id: "blast"}, "ann")
-    reprocess(store.layout.location, segmenter="threshold")
+    reprocess(store.directory.location, segmenter="threshold")
     assert store.cells().query("image_id == @target.image_id").label.tolist() == ["blast"]
     monkeypatch.setattr(
         "smearflow.segmentation.contour.segment", lambda rgb, maps: np.zeros((2, *rgb.shape[:2]), np.uint16)
     )
-    reprocess(store.layout.location, segmenter="contour")
+    reprocess(store.directory.location, segmenter="contour")
     assert store.corrections().cell_id.isna().tolist() == [True]
     assert store.samples().screen[0] == "flagged"
 
 
 def test_superseded_batches_are_cleared_only_after_the_grace_time(store, reprocess, made):
-    root, old = store.layout.root, batch_files(store.layout.root)
+    root, old = store.directory.root, batch_files(store.directory.root)
     reprocess(root, features="shape")
     assert old["features"] < batch_files(root)["features"]
-    tidying.tidy(store.layout, grace_hours=0)
+    garbage_collection.collect(store.directory, grace_hours=0)
     assert not old["features"] & batch_files(root)["features"]
     reprocess(root, features="standard")
     assert_same_results(root, made / "store")
@@ -116,19 +116,19 @@ def test_many_commits_are_compacted_without_changing_what_is_read(store, made):
 
     from smearflow.storage.index import to_table
 
-    index = Index(store.layout)
+    index = Index(store.directory)
     rows = to_table(index.current())
     for _ in range(26):
         index.append(rows)
-    tidying.tidy(store.layout)
-    assert len(DeltaTable(store.layout.url("index", "images")).file_uris()) == 1
-    assert_same_results(store.layout.root, made / "store")
+    garbage_collection.collect(store.directory)
+    assert len(DeltaTable(store.directory.url("index", "images")).file_uris()) == 1
+    assert_same_results(store.directory.root, made / "store")
 
 
 def test_a_newer_format_and_a_foreign_folder_are_refused(store, analyze, made, tmp_path):
-    (store.layout.root / "smearflow.json").write_text(json.dumps({"format": 99}))
+    (store.directory.root / "smearflow.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(smearflow.StoreError, match="Upgrade smearflow"):
-        smearflow.open_store(store.layout.root)
+        smearflow.open_store(store.directory.root)
     with pytest.raises(smearflow.StoreError, match="not a smearflow store"):
         analyze(made / "in", made / "in")
     with pytest.raises(smearflow.StoreError, match="no smearflow store"):

@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.internals import create_dataframe_from_blocks
 
-from smearflow import networks
-from smearflow.analysis import outlining, typing
+from smearflow.analysis import classifying, segmenting
 from smearflow.arrays import Columns, Labels
 from smearflow.cell_types import GROUP_OF
 from smearflow.differential import counting
 from smearflow.errors import ImageError
 from smearflow.images import pixels
 from smearflow.images.read import Picture, decode
+from smearflow.networks import shipped
 from smearflow.red_cells.rays import DIRECTIONS
 from smearflow.scale import check_pixel_size
 from smearflow.segmentation import maps
@@ -27,7 +27,7 @@ ImageLike = str | os.PathLike[str] | ArrayLike
 class Result:
     """What one image holds. `x` and `y` are pixels of the upright image."""
 
-    def __init__(self, outlined: outlining.Outlined, cells: Columns) -> None:
+    def __init__(self, outlined: segmenting.Segmented, cells: Columns) -> None:
         self._outlined = outlined
         self.cells = pd.DataFrame(cells, copy=False)
         self.cell_mask: Labels = outlined.cell_mask
@@ -75,9 +75,9 @@ def analyze_image(
     check_pixel_size(pixel_size_um)
     counting.check(count)
     picture = _picture(image)
-    outlined = outlining.outline(picture, segmenter, pixel_size_um)
+    outlined = segmenting.segment(picture, segmenter, pixel_size_um)
     found = outlined.cells
-    types = typing.type_crops(typing.crops(picture.rgb, found, outlined.px_per_um)).columns()
+    types = classifying.classify_crops(classifying.crops(picture.rgb, found, outlined.px_per_um)).columns()
     cells = {name: found[name] for name in ("cell", "x", "y")} | {
         "label": types["label"],
         "group": np.array([GROUP_OF[label] for label in types["label"]], str),
@@ -111,7 +111,7 @@ def measure(
     nuclei = masks.as_labels(np.asarray(nucleus_mask), "nucleus mask", picture.rgb.shape[:2])
     masks.check_nuclei(cells, nuclei)
     size_um, source = picture.scale(pixel_size_um)
-    size_um = size_um or 1 / maps.estimate(networks.load(networks.OUTLINER), picture.rgb).image_px_per_um
+    size_um = size_um or 1 / maps.estimate(shipped.load(shipped.SEGMENTATION), picture.rgb).image_px_per_um
     numbers, values = masks.measure_cells(picture.rgb, masks.numbered(cells, 1 / size_um), nuclei, chosen, 1 / size_um)
     blocks = [(numbers[None], np.arange(1)), (values.T, np.arange(values.shape[1]) + 1)]
     table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(numbers)), chosen.index_with_cell.view())

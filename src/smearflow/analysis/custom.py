@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from smearflow.analysis import outlining
-from smearflow.analysis.typing import Typed
+from smearflow.analysis import segmenting
+from smearflow.analysis.classifying import Classified
 from smearflow.arrays import Array, Columns, Labels, Rgb
 from smearflow.cell_types import LABELS, members, type_named
 from smearflow.classification import columns
@@ -22,7 +22,7 @@ from smearflow.segmentation.instances import most_under
 
 
 @dataclass(frozen=True)
-class Seen:
+class AnalysedImage:
     """One image after the built-in stages."""
 
     rgb: Rgb
@@ -31,15 +31,15 @@ class Seen:
     px_per_um: float
     segmenter: str
     crops: Array
-    typed: Typed
+    typed: Classified
 
 
-def _measurements(method: Method, seen: Seen) -> pd.DataFrame:
+def _measurements(method: Method, seen: AnalysedImage) -> pd.DataFrame:
     """Of each cell as the model's own segmenter outlines it, where that finds it too."""
     chosen = feature_set(method.feature_set)
     _, values = measure_cells(seen.rgb, seen.cell_mask, seen.nucleus_mask, chosen, seen.px_per_um)
     if method.segmenter != seen.segmenter:
-        own = outlining.outline(Picture(seen.rgb), method.segmenter, 1 / seen.px_per_um)
+        own = segmenting.segment(Picture(seen.rgb), method.segmenter, 1 / seen.px_per_um)
         _, own_values = measure_cells(seen.rgb, own.cell_mask, own.nucleus_mask, chosen, seen.px_per_um)
         boxes = [(number, box) for number, box in enumerate(ndimage.find_objects(seen.cell_mask), 1) if box]
         for row, (number, box) in zip(values, boxes, strict=True):
@@ -48,7 +48,7 @@ def _measurements(method: Method, seen: Seen) -> pd.DataFrame:
     return pd.DataFrame(values, columns=chosen.index)[method.measurements]
 
 
-def _inputs(model: Model, seen: Seen) -> pd.DataFrame:
+def _inputs(model: Model, seen: AnalysedImage) -> pd.DataFrame:
     if model.method.whole_image:
         return image_columns([describe_image(network, seen.rgb)[None] for network in model.describers])
     if model.method.on_embedding:
@@ -61,7 +61,7 @@ def _inputs(model: Model, seen: Seen) -> pd.DataFrame:
     )
 
 
-def _as_builtin(model: Model, answers: Array, probabilities: Array, typed: Typed) -> Columns:
+def _as_builtin(model: Model, answers: Array, probabilities: Array, typed: Classified) -> Columns:
     """The model's answers under our labels. Within a coarse label the built-in network chooses."""
     allows = np.array([[label in members(type_named(name) or "") for label in LABELS] for name in model.classes])
     within = allows * (typed.probabilities[:, None] + 1e-9)
@@ -70,7 +70,7 @@ def _as_builtin(model: Model, answers: Array, probabilities: Array, typed: Typed
     unfamiliar = typed.unfamiliar
     if isinstance(model.estimator, Adapt):
         unfamiliar = unfamiliar & ~model.estimator.has_seen_the_like(typed.embeddings)
-    result = Typed(spread, typed.embeddings, unfamiliar).columns()
+    result = Classified(spread, typed.embeddings, unfamiliar).columns()
     rows, chosen = np.arange(len(answers)), (answers[:, None] == model.classes).argmax(axis=1)
     result["label"] = np.array(LABELS)[within[rows, chosen].argmax(axis=1)]
     result["confidence"] = (spread * allows[chosen]).sum(axis=1)
@@ -83,7 +83,7 @@ def _as_builtin(model: Model, answers: Array, probabilities: Array, typed: Typed
     }
 
 
-def type_cells(model: Model, seen: Seen) -> tuple[Columns, str | None]:
+def classify_cells(model: Model, seen: AnalysedImage) -> tuple[Columns, str | None]:
     """The columns of the `types` table, and the answer of a model of whole images."""
     result = seen.typed.columns()
     if not (len(seen.crops) or model.method.whole_image):

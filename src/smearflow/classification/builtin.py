@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 from scipy.special import softmax
 
-from smearflow import networks
 from smearflow.arrays import Array, Rgb
 from smearflow.cell_types import GROUP_OF, GROUPS, LABELS
 from smearflow.images.colour import white_balanced
 from smearflow.images.resample import square_around
+from smearflow.networks import shipped
 
 NAME = "builtin"
 BLAST, PROMYELOCYTE, PLATELET = (LABELS.index(label) for label in ("blast", "promyelocyte", "platelet"))
@@ -21,12 +21,12 @@ _CELLS_PER_PASS = 4  # more would leave the processor's cache
 
 
 def crop(rgb: Rgb, x: float, y: float, px_per_um: float) -> Rgb:
-    return square_around(rgb, x, y, networks.CROP_UM * px_per_um, networks.CROP_PX)
+    return square_around(rgb, x, y, shipped.CROP_UM * px_per_um, shipped.CROP_PX)
 
 
-def raw_outputs(network: networks.Network, crops: Array) -> tuple[Array, Array]:
+def raw_outputs(network: shipped.Network, crops: Array) -> tuple[Array, Array]:
     """Logits and embeddings, averaged over each crop as it is and turned about its other diagonal."""
-    logits, embeddings = [np.empty((0, len(LABELS)), np.float32)], [np.empty((0, networks.EMBEDDING_SIZE), np.float32)]
+    logits, embeddings = [np.empty((0, len(LABELS)), np.float32)], [np.empty((0, shipped.EMBEDDING_SIZE), np.float32)]
     for start in range(0, len(crops), _CELLS_PER_PASS):
         some = np.stack([white_balanced(crop) for crop in crops[start : start + _CELLS_PER_PASS]])
         outputs = network(np.concatenate([some, some[:, ::-1, ::-1].swapaxes(1, 2)]))
@@ -43,7 +43,7 @@ class Calibration:
     least_likeness: float
 
     @classmethod
-    def from_json(cls, text: str) -> "Calibration":
+    def from_json(cls, text: str) -> Calibration:
         fields = json.loads(text)
         bias, centres = (np.array(fields[name], np.float32) for name in ("bias", "centres"))
         return cls(fields["temperature"], bias, centres, fields["least_likeness"])
@@ -62,8 +62,8 @@ class Calibration:
 
 
 @cache
-def load() -> tuple[networks.Network, Calibration]:
-    network = networks.load(networks.TYPER)
+def load() -> tuple[shipped.Network, Calibration]:
+    network = shipped.load(shipped.CLASSIFIER)
     return network, Calibration.from_json(network.metadata["calibration"])
 
 

@@ -12,7 +12,7 @@ from smearflow.cell_types import LABELS
 from smearflow.errors import InputError
 from smearflow.features.cooccurrence import HARALICK_13
 from smearflow.features.sets import feature_set
-from smearflow.networks import EMBEDDING_SIZE
+from smearflow.networks.shipped import EMBEDDING_SIZE
 
 EMBEDDING = [f"embedding_{index}" for index in range(EMBEDDING_SIZE)]
 BUILTIN_PROBABILITIES = [f"builtin_{label}" for label in LABELS]

@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from smearflow import networks
 from smearflow.arrays import Array
 from smearflow.classification.columns import CROP
 from smearflow.classification.estimators import scaled
+from smearflow.networks import shipped
 
-_start = lru_cache(1)(networks.start)
+_start = lru_cache(1)(shipped.start)
 
 
 def _crops(cells: pd.DataFrame) -> Array:
@@ -31,7 +31,7 @@ class FineTune(ClassifierMixin, BaseEstimator):
         return np.asarray(self.scaler_.transform(cells.drop(columns=CROP)).clip(-5, 5), np.float32)
 
     def fit(self, cells: pd.DataFrame, labels: Array) -> Self:
-        from smearflow.training import backbones
+        from smearflow.classification import backbones
 
         self.classes_, targets = np.unique(labels, return_inverse=True)
         self.scaler_ = scaled().fit(cells.drop(columns=CROP)) if cells.shape[1] > 1 else None

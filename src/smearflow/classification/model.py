@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 import skops.io
 
-from smearflow import networks
 from smearflow.arrays import Array, Rgb
 from smearflow.cell_types import type_named
 from smearflow.classification.methods import Method
 from smearflow.errors import InputError
 from smearflow.images.resample import resize
+from smearflow.networks import shipped
 
 DESCRIPTION, ESTIMATOR = "smearflow-model.json", "model.skops"
 WHOLE_IMAGE_PX = 224
 _TRUSTED = ("smearflow.classification.", "sklearn.", "numpy.dtype", "numpy.random.")
 
 
-def describe_image(network: networks.Network, rgb: Rgb) -> Array:
+def describe_image(network: shipped.Network, rgb: Rgb) -> Array:
     """A backbone's features of a whole image."""
     features: Array = network(resize(rgb, WHOLE_IMAGE_PX, WHOLE_IMAGE_PX)[None])[0][0]
     return features
@@ -63,8 +63,8 @@ class Model:
         return "" if "blast" in map(type_named, self.classes) else "it has no blast class"
 
     @cached_property
-    def describers(self) -> list[networks.Network]:
-        return [networks.start(onnx) for onnx in self.backbones]
+    def describers(self) -> list[shipped.Network]:
+        return [shipped.start(onnx) for onnx in self.backbones]
 
     def side_files(self) -> dict[str, bytes]:
         """All but ESTIMATOR, which MLflow writes."""
@@ -74,11 +74,11 @@ class Model:
         }
 
     @classmethod
-    def from_files(cls, files: Mapping[str, bytes]) -> "Model":
+    def from_files(cls, files: Mapping[str, bytes]) -> Model:
         description = json.loads(files[DESCRIPTION])
         parts = description["method"]
         method = Method(**parts | {name: tuple(parts[name]) for name in ("features", "backbones")})
-        if method.on_embedding and description["typer"] != networks.digest(networks.TYPER):
+        if method.on_embedding and description["typer"] != shipped.digest(shipped.CLASSIFIER):
             raise InputError("This model was fitted on another version of the built-in network. Train it again.")
         estimator = skops.io.loads(files[ESTIMATOR], own_types(files[ESTIMATOR]))
         backbones = tuple(files[f"backbone{index}.onnx"] for index in range(len(method.backbones) * method.whole_image))

@@ -10,12 +10,12 @@ from smearflow.errors import InputError
 
 if TYPE_CHECKING:
     from smearflow.cli.terminal import Terminal
-    from smearflow.flows.outcome import Outcome
+    from smearflow.pipeline.outcome import Outcome
 
 _RECIPE = ("segmenter", "features", "model", "pixel_size_um", "count", "max_cells")
 
 
-def _conclude(terminal: "Terminal", outcome: "Outcome") -> None:
+def _conclude(terminal: Terminal, outcome: Outcome) -> None:
     terminal.end_bar()
     terminal.samples(outcome.samples)
     terminal.refused(outcome.refused)
@@ -28,13 +28,13 @@ def _conclude(terminal: "Terminal", outcome: "Outcome") -> None:
 
 def _analyze(inputs: list[str], store: str, workers: int | None, scheduler: str | None, **settings: Any) -> None:
     # All that can be found wrong without a server is found before one starts.
-    from smearflow.planning import discovery
+    from smearflow.inputs import discovery
 
     files = discovery.find(inputs)
+    from smearflow.cli import argument_checks
     from smearflow.cli.running import started
-    from smearflow.flows import precheck
 
-    todo = precheck.likely_work(
+    todo = argument_checks.likely_work(
         files, store, [settings.get(name) for name in _RECIPE], settings.get("sample_from"), settings.get("samples")
     )
     del files
@@ -115,13 +115,13 @@ def reprocess(
     from smearflow.cli.running import started
     from smearflow.cli.terminal import Terminal, counted
     from smearflow.flows import analyze as flows
-    from smearflow.planning.grouping import Rules
-    from smearflow.planning.stages import Options
-    from smearflow.storage.layout import open_layout
+    from smearflow.inputs.grouping import Rules
+    from smearflow.pipeline.staleness import Options
+    from smearflow.storage.directory import open_directory
 
     size_um = o.pixel_size_um(pixel_size)
     options, rules = Options(segmenter, features, model, size_um, count, max_cells), Rules.parse(sample_from, samples)
-    work = flows.overview(*flows.plan_reprocessing(open_layout(store), options, only, rules, dry_run=True))
+    work = flows.overview(*flows.plan_reprocessing(open_directory(store), options, only, rules, dry_run=True))
     if dry_run:
         terminal = Terminal()
         for row in work[work.todo > 0].to_dict("records"):

@@ -24,7 +24,7 @@ Segmenter = Annotated[
 ]
 
 
-def _show(terminal: "Terminal", score: "Score") -> None:
+def _show(terminal: Terminal, score: Score) -> None:
     terminal.end_bar()
     if figures := score.figures:
         terminal.figures(
@@ -75,14 +75,14 @@ def train(
 ) -> None:
     """Train and test a classifier, and log it to MLflow."""
     from smearflow.classification import methods
+    from smearflow.cli import argument_checks
     from smearflow.cli.running import started
-    from smearflow.flows import precheck
 
     if any("=" not in setting for setting in settings or []):
         raise InputError("--set takes KEY=VALUE, such as select=100.")
     changes = dict(setting.split("=", 1) for setting in settings or [])
     chosen = methods.method(method, changes | ({"segmenter": segmenter} if segmenter else {}))
-    todo = precheck.labelled_work(labels or [], store, chosen, folds)
+    todo = argument_checks.labelled_work(labels or [], store, chosen, folds)
     with started(store, workers, scheduler, most_workers=todo) as (terminal, address):
         from smearflow.flows.train import train
 
@@ -123,10 +123,12 @@ def evaluate(
 
     Where the labels have a split, only the val or test rows are used.
     """
+    from smearflow.cli import argument_checks
     from smearflow.cli.running import started
-    from smearflow.flows import precheck
 
-    with started(store, workers, scheduler, most_workers=precheck.labelled_work(labels, store), stderr=as_json) as (
+    with started(
+        store, workers, scheduler, most_workers=argument_checks.labelled_work(labels, store), stderr=as_json
+    ) as (
         terminal,
         address,
     ):
@@ -160,9 +162,9 @@ def compare(
 ) -> None:
     """Run an experiment's methods side by side in MLflow."""
     from smearflow.cli.running import started
-    from smearflow.planning import experiments
+    from smearflow.experiments import definition
 
-    experiments.read(experiment, data)
+    definition.read(experiment, data)
     with started(store, workers, scheduler) as (terminal, _):
         from smearflow.flows.compare import compare
 

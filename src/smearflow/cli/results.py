@@ -74,10 +74,11 @@ def serve(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Watch an inbox, and serve Prefect, MLflow and review."""
-    from smearflow.flows import cluster, precheck, services
+    from smearflow.cli import argument_checks
+    from smearflow.inputs import discovery
     from smearflow.paths import locate
-    from smearflow.planning import discovery
     from smearflow.review.app import serving
+    from smearflow.runtime import cluster, services
     from smearflow.storage.store import open_store
 
     if cron and not watch:
@@ -92,7 +93,7 @@ def serve(
         "count": count,
         "max_cells": max_cells,
     }
-    precheck.likely_work(
+    argument_checks.likely_work(
         discovery.find([watch] if watch else [], may_be_empty=True), store, list(recipe.values()), sample_from, samples
     )
     ingestion = {
@@ -105,7 +106,7 @@ def serve(
     opened = open_store(store)
     with (
         serving(opened, port) as address,
-        services.running(opened.layout, cron, ingestion_and_recipe if watch else None) as running,
+        services.running(opened.directory, cron, ingestion_and_recipe if watch else None) as running,
     ):
         for name, url in (running.addresses | {"Review": address}).items():
             print(f"{name}: {url}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from smearflow.flows import server
+from smearflow.runtime import server
 
 if TYPE_CHECKING:
     from smearflow.cli.terminal import Terminal
@@ -19,13 +19,13 @@ def started(
     *,
     most_workers: int | None = None,
     stderr: bool = False,
-) -> Iterator[tuple["Terminal", str | None]]:
+) -> Iterator[tuple[Terminal, str | None]]:
     """Yields the terminal, and the address of the Dask scheduler if there is one yet.
 
     With `most_workers` the local workers start now, while the server does. Without, the flow starts them if it has
     work.
     """
-    from smearflow.flows import cluster
+    from smearflow.runtime import cluster
 
     count = cluster.worker_count(workers, scheduler)
     with ExitStack() as stack:
@@ -33,7 +33,7 @@ def started(
         if most_workers and not scheduler:
             scheduler = stack.enter_context(cluster.local_cluster(min(count, most_workers)))
         from smearflow.cli.terminal import Terminal
-        from smearflow.flows.progress import watched_by
+        from smearflow.runtime.progress import watched_by
 
         for name in ("distributed", "EventsWorker", "tifffile", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -11,8 +11,8 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from smearflow.differential.counts import WHITE_GROUPS
-from smearflow.flows.progress import Watcher
 from smearflow.report.rendering import number
+from smearflow.runtime.progress import Watcher
 
 _TONES = {"flagged": Style(color="red", bold=True), "inconclusive": Style(color="yellow")}
 _SHORT = {"neutrophil": "neut", "eosinophil": "eos", "basophil": "baso", "lymphocyte": "lymph", "monocyte": "mono"}

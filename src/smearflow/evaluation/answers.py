@@ -30,7 +30,7 @@ class Answers:
     probabilities: pd.DataFrame
 
     @classmethod
-    def align(cls, truth: pd.Series, answer: pd.Series, probabilities: pd.DataFrame) -> "Answers":
+    def align(cls, truth: pd.Series, answer: pd.Series, probabilities: pd.DataFrame) -> Answers:
         """`answer` and `probabilities` may lack the rows whose cell was not found, and those count as wrong.
 
         Where one side says `neutrophil` and the other `band_neutrophil`, they are compared at the coarser.

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 from smearflow.errors import InputError, SmearflowError
-from smearflow.storage.layout import EXPORT_MARKER
+from smearflow.storage.directory import EXPORT_MARKER
 from smearflow.storage.store import Store
 
 FORMATS = {

@@ -81,7 +81,7 @@ def _write_image(store: Store, path: Path, image: dict[Any, Any], rows: pd.DataF
     numbers = np.array([cell["cell"] for cell in kept], int)
     for window in blocks(image["width"], image["height"], _BLOCK):
         write_pixels(window, np.moveaxis(read(window), 2, 0))
-        for write_mask, mask in zip(writers, stitching.stitch(store.layout, rows, window, numbers), strict=True):
+        for write_mask, mask in zip(writers, stitching.stitch(store.directory, rows, window, numbers), strict=True):
             if mask.any():
                 write_mask(window, (mask * np.isin(mask, numbers))[None])
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from smearflow.storage.layout import EXPORT_MARKER
+from smearflow.storage.directory import EXPORT_MARKER
 from smearflow.storage.store import Store
 
 

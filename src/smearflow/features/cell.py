@@ -69,7 +69,7 @@ class Cell:
         self._spaces: dict[str, list[Array]] = {}
 
     @classmethod
-    def cut(cls, rgb: Rgb, cell: Array, nucleus: Array, px_per_um: float) -> "Cell":
+    def cut(cls, rgb: Rgb, cell: Array, nucleus: Array, px_per_um: float) -> Cell:
         """From the cell's bounding box of the image, and its two boolean masks."""
         regions = cell * np.uint8(CYTOPLASM) - (cell & nucleus)
         margins = (MARGIN_PX,) * 4
@@ -96,7 +96,7 @@ class Cell:
         return self._spaces[channel.space][channel.index]
 
     @cached_property
-    def for_texture(self) -> "Cell":
+    def for_texture(self) -> Cell:
         """The cell at the one scale at which texture is taken."""
         height, width = (max(1, round(side * TEXTURE_PX_PER_UM / self.px_per_um)) for side in self.regions.shape)
         if (height, width) == self.regions.shape:

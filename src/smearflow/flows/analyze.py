@@ -8,17 +8,17 @@ import pandas as pd
 from prefect import flow
 
 from smearflow.errors import InputError
-from smearflow.flows import execution, outcome
-from smearflow.flows.models import model_versions
-from smearflow.flows.outcome import Outcome, Work
-from smearflow.flows.progress import watcher
-from smearflow.flows.workers import dask_workers
-from smearflow.planning import discovery, plan
-from smearflow.planning.grouping import Rules
-from smearflow.planning.stages import Options
+from smearflow.inputs import discovery
+from smearflow.inputs.grouping import Rules
+from smearflow.pipeline import execution, outcome, plan
+from smearflow.pipeline.models import model_versions
+from smearflow.pipeline.outcome import Outcome, Work
+from smearflow.pipeline.staleness import Options
+from smearflow.runtime.progress import watcher
+from smearflow.runtime.workers import dask_workers
 from smearflow.storage import schemas
+from smearflow.storage.directory import StoreDirectory, open_directory
 from smearflow.storage.index import EXAMPLES, Index, newest_per_sample
-from smearflow.storage.layout import Layout, open_layout
 from smearflow.storage.snapshot import distinct_names
 
 PixelSize = float | Literal["auto"] | None
@@ -38,10 +38,10 @@ def overview(todo: plan.Plan, known: pd.DataFrame) -> pd.DataFrame:
 
 
 def _carry_out(
-    layout: Layout, todo: plan.Plan, known: pd.DataFrame, workers: int | None, scheduler: str | None
+    directory: StoreDirectory, todo: plan.Plan, known: pd.DataFrame, workers: int | None, scheduler: str | None
 ) -> Work:
     watcher().found(overview(todo, known))
-    index = Index(layout)
+    index = Index(directory)
     with dask_workers(workers, scheduler) as pool:
         analysed, kept = execution.execute(todo, index, pool)
     files = todo.rows.loc[todo.rows.region == 0, ["sample_id", "path"]]
@@ -49,9 +49,13 @@ def _carry_out(
     return Work(files, analysed, todo.left_out | kept, todo.remarks)
 
 
-def _plan_files(layout: Layout, files: pd.DataFrame, rules: Rules, options: Options) -> tuple[plan.Plan, pd.DataFrame]:
-    known = Index(layout).current()
-    todo = plan.for_inputs(files, rules, known, Index(layout, EXAMPLES).current(), options, model_versions(layout))
+def _plan_files(
+    directory: StoreDirectory, files: pd.DataFrame, rules: Rules, options: Options
+) -> tuple[plan.Plan, pd.DataFrame]:
+    known = Index(directory).current()
+    todo = plan.for_inputs(
+        files, rules, known, Index(directory, EXAMPLES).current(), options, model_versions(directory)
+    )
     return todo, newest_per_sample(known[_NAMING])
 
 
@@ -73,8 +77,10 @@ def analyze(
     """Outline, measure, type and count the cells in image files or folders. Only what is new or changed is done."""
     options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
     files = discovery.find(inputs if isinstance(inputs, list) else [inputs])
-    rules, layout = Rules.parse(sample_from, samples), open_layout(store, create=True)
-    return outcome.conclude(layout, _carry_out(layout, *_plan_files(layout, files, rules, options), workers, scheduler))
+    rules, directory = Rules.parse(sample_from, samples), open_directory(store, create=True)
+    return outcome.conclude(
+        directory, _carry_out(directory, *_plan_files(directory, files, rules, options), workers, scheduler)
+    )
 
 
 def _settled(inbox: str | Path, known: pd.DataFrame, settle_s: float) -> tuple[pd.DataFrame, int]:
@@ -110,19 +116,19 @@ def ingest(
 ) -> Outcome:
     """Analyse what is new in an inbox. A file that changes within `settle_s` seconds waits for the next run."""
     options = Options(segmenter, features, model, pixel_size_um, count, max_cells)
-    rules, layout = Rules.parse(sample_from, samples, inbox=True), open_layout(store, create=True)
-    files, waiting = _settled(inbox, Index(layout).current(), settle_s)
-    work = _carry_out(layout, *_plan_files(layout, files, rules, options), workers, scheduler)
+    rules, directory = Rules.parse(sample_from, samples, inbox=True), open_directory(store, create=True)
+    files, waiting = _settled(inbox, Index(directory).current(), settle_s)
+    work = _carry_out(directory, *_plan_files(directory, files, rules, options), workers, scheduler)
     work.remarks.extend([f"{waiting} files are still being copied."] * bool(waiting))
-    return outcome.conclude(layout, work)
+    return outcome.conclude(directory, work)
 
 
 def plan_reprocessing(
-    layout: Layout, options: Options, only: list[str] | None, rules: Rules, *, dry_run: bool = False
+    directory: StoreDirectory, options: Options, only: list[str] | None, rules: Rules, *, dry_run: bool = False
 ) -> tuple[plan.Plan, pd.DataFrame]:
     """The plan for the samples named in `only`, or for all, and the index that it was made from."""
-    known = Index(layout).current()
-    chosen, versions = known, model_versions(layout, keep=not dry_run)
+    known = Index(directory).current()
+    chosen, versions = known, model_versions(directory, keep=not dry_run)
     if only:
         names = distinct_names(newest_per_sample(known))
         if unknown := set(only) - {*names, *names.index}:
@@ -163,7 +169,7 @@ def reprocess(
 
     Only stale stages run.
     """
-    layout, options = open_layout(store), Options(segmenter, features, model, pixel_size_um, count, max_cells)
+    directory, options = open_directory(store), Options(segmenter, features, model, pixel_size_um, count, max_cells)
     rules = Rules.parse(sample_from, samples)
-    work = _carry_out(layout, *plan_reprocessing(layout, options, only, rules), workers, scheduler)
-    return outcome.conclude(layout, work)
+    work = _carry_out(directory, *plan_reprocessing(directory, options, only, rules), workers, scheduler)
+    return outcome.conclude(directory, work)

@@ -4,38 +4,38 @@ from pathlib import Path
 
 from prefect import flow
 
-from smearflow import networks
 from smearflow.errors import InputError, SmearflowError
+from smearflow.networks import shipped
 from smearflow.tracking.runs import Run, Tracker
 
 STEPS = {"outliner": 18_000, "typer": 9_000, "red-shapes": 0}
 
 
 def _outliner(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:
-    from smearflow.training import rounds
+    from smearflow.networks.training import rounds
 
-    path = out / networks.OUTLINER.name
+    path = out / shipped.SEGMENTATION.name
     rounds.train(data, leave_out, steps, out, path, run.log_metrics)
     return path
 
 
 def _typer(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:
-    from smearflow.training import calibration, cell_crops, sources, typer
+    from smearflow.networks.training import calibration, cell_crops, classifier, sources
 
-    path = out / networks.TYPER.name
+    path = out / shipped.CLASSIFIER.name
     table, palettes = sources.read_table(data, "labels", leave_out), cell_crops.lab_palettes(data, leave_out)
     held_out = sources.is_held_out(table)
     trained = cell_crops.CellCrops(table[~held_out], palettes)
-    typer.train(trained, steps, out, path, run.log_metrics)
+    classifier.train(trained, steps, out, path, run.log_metrics)
     run.log_metrics(steps, calibration.calibrate(path, trained, cell_crops.CellCrops(table[held_out], palettes)))
     return path
 
 
 def _red_shapes(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:
-    from smearflow.training import red_shapes
+    from smearflow.networks.training import red_shapes
 
-    path = out / networks.RED_SHAPES.name
-    run.log_metrics(0, red_shapes.train(data, networks.OUTLINER, path))
+    path = out / shipped.RED_SHAPES.name
+    run.log_metrics(0, red_shapes.train(data, shipped.SEGMENTATION, path))
     return path
 
 

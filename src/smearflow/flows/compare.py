@@ -6,13 +6,13 @@ import pandas as pd
 from prefect import flow
 
 from smearflow.evaluation import splits
+from smearflow.experiments import definition
+from smearflow.experiments.extraction import Extractor
+from smearflow.experiments.method_runs import run_method
 from smearflow.export.text import to_csv
-from smearflow.flows.extraction import Extractor
-from smearflow.flows.progress import watcher
-from smearflow.flows.trials import run_method
-from smearflow.flows.workers import dask_workers
-from smearflow.planning import experiments
-from smearflow.storage.layout import open_layout
+from smearflow.runtime.progress import watcher
+from smearflow.runtime.workers import dask_workers
+from smearflow.storage.directory import open_directory
 from smearflow.tracking.runs import Tracker
 
 
@@ -25,17 +25,17 @@ def compare(
     scheduler: str | None = None,
 ) -> pd.DataFrame:
     """A row of figures for each of the experiment's runs."""
-    title, trials = experiments.read(experiment, data)
+    title, trials = definition.read(experiment, data)
     for trial in trials:
         trial.method.check_installed()
-    layout, rows, remarks = open_layout(store, create=True), [], dict[str, None]()
+    directory, rows, remarks = open_directory(store, create=True), [], dict[str, None]()
     with dask_workers(workers, scheduler) as pool:
-        extractor = Extractor(layout, pool)
+        extractor = Extractor(directory, pool)
         tables = [extractor.fingerprinted(trial.labels) for trial in trials]
         divided = [
             splits.for_method(table, trial.method, trial.folds) for trial, table in zip(trials, tables, strict=True)
         ]
-        tracker = Tracker(layout.location)
+        tracker = Tracker(directory.location)
         with tracker.run(title, title) as parent:
             parent.log_file(experiment)
             for trial, table, parts in zip(trials, tables, divided, strict=True):

@@ -14,10 +14,10 @@ from prefect import flow
 from smearflow.classification import builtin
 from smearflow.errors import InputError
 from smearflow.evaluation.score import Score
-from smearflow.flows.workers import dask_workers
-from smearflow.planning import labels as label_tables
+from smearflow.inputs import labels as label_tables
+from smearflow.runtime.workers import dask_workers
 from smearflow.scale import check_pixel_size
-from smearflow.storage.layout import open_layout
+from smearflow.storage.directory import open_directory
 
 Labels = str | Path | list[str | Path]
 
@@ -37,8 +37,8 @@ def train(
 ) -> Score:
     """Test a method on labelled images, or on the store's corrections, and register it under `name`."""
     from smearflow.classification import methods
-    from smearflow.flows import trials
-    from smearflow.flows.extraction import Extractor
+    from smearflow.experiments import method_runs
+    from smearflow.experiments.extraction import Extractor
     from smearflow.tracking import registry
 
     if not store:
@@ -49,9 +49,9 @@ def train(
     if name is not None:
         registry.check_name(name)
     given = label_tables.read(labels if isinstance(labels, list) else [labels]) if labels else None
-    layout = open_layout(store, create=given is not None)
+    directory = open_directory(store, create=given is not None)
     with dask_workers(workers, scheduler) as pool:
-        return trials.train(Extractor(layout, pool, pixel_size_um), given, chosen, folds, name)
+        return method_runs.train(Extractor(directory, pool, pixel_size_um), given, chosen, folds, name)
 
 
 @flow(name="evaluate", persist_result=False)
@@ -65,8 +65,8 @@ def evaluate(
     scheduler: str | None = None,
 ) -> Score:
     """Score a model on labelled images: on those outside the `train` split, if the labels have a split."""
-    from smearflow.flows import trials
-    from smearflow.flows.extraction import Extractor
+    from smearflow.experiments import method_runs
+    from smearflow.experiments.extraction import Extractor
 
     check_pixel_size(pixel_size_um)
     given = label_tables.read(labels if isinstance(labels, list) else [labels])
@@ -74,6 +74,6 @@ def evaluate(
     if model != builtin.NAME and not logged:
         raise InputError(f"Give the --store in which {model} was trained.")
     with ExitStack() as stack:
-        layout = open_layout(store or stack.enter_context(TemporaryDirectory(prefix="smearflow-")), create=True)
-        extractor = Extractor(layout, stack.enter_context(dask_workers(workers, scheduler)), pixel_size_um)
-        return trials.evaluate(extractor, given, model, segmenter, logged=logged)
+        directory = open_directory(store or stack.enter_context(TemporaryDirectory(prefix="smearflow-")), create=True)
+        extractor = Extractor(directory, stack.enter_context(dask_workers(workers, scheduler)), pixel_size_um)
+        return method_runs.evaluate(extractor, given, model, segmenter, logged=logged)

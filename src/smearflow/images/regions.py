@@ -27,13 +27,13 @@ class Window(NamedTuple):
     def height(self) -> int:
         return self.bottom - self.top
 
-    def overlap(self, other: "Window") -> "Window":
-        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+    def overlap(self, other: Window) -> Window:
+        return Window(*map(max, self[:2], other[:2], strict=True), *map(min, self[2:], other[2:], strict=True))
 
-    def clip(self, width: int, height: int) -> "Window":
+    def clip(self, width: int, height: int) -> Window:
         return self.overlap(Window(0, 0, width, height))
 
-    def grown(self, margin: int) -> "Window":
+    def grown(self, margin: int) -> Window:
         return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def holds(self, x: Array, y: Array) -> Array:

@@ -177,7 +177,7 @@ def open_slide(path: str, kind: str, content_hash: str = "") -> Slide:
     """`content_hash` keeps a changed file from being served out of the cache."""
     try:
         slide = _open(path, kind)
-    except (ImageError, FileNotFoundError, PermissionError):
+    except ImageError, FileNotFoundError, PermissionError:
         raise
     except Exception as error:  # each reader has errors of its own
         raise ImageError(

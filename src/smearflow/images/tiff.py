@@ -34,9 +34,9 @@ def planes(content: bytes) -> tuple[list[Array], int, float | None]:
             same_size = (frame for frame in frames if sorted(frame.size) == sorted((page.imagewidth, page.imagelength)))
             return [np.asarray(frame.convert("RGB")) for frame in same_size], 1, pixel_size_um(file)
         check_colour_space(page)
-        area = max(series.sizes["width"] * series.sizes["height"] for series in file.series)
+        area = max(series.sizes["X"] * series.sizes["Y"] for series in file.series)
         # A much smaller series is a thumbnail or a label.
-        chosen = [series for series in file.series if series.sizes["width"] * series.sizes["height"] > area / 3]
+        chosen = [series for series in file.series if series.sizes["X"] * series.sizes["Y"] > area / 3]
         pixels.check_size(area, 1, max(1, sum(series.size for series in chosen) // (4 * area)))
         if len({series.shape for series in chosen}) > 1:
             raise ImageError(f"it holds {len(chosen)} pictures of different sizes. Save one to a file.")

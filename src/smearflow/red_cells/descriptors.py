@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smearflow.arrays import Array
-from smearflow.red_cells.rays import DIRECTIONS, RAYS, Outlines, sample
+from smearflow.red_cells.rays import DIRECTIONS, RAYS, RedCellOutlines, sample
 from smearflow.segmentation.maps import Maps
 
 _RINGS = np.linspace(0.05, 1.15, 12, dtype=np.float32)
@@ -20,7 +20,7 @@ class Measured:
     descriptors: Array  # (cells, n)
 
 
-def measure(maps: Maps, outlines: Outlines) -> Measured:
+def measure(maps: Maps, outlines: RedCellOutlines) -> Measured:
     radii = outlines.radii_um.astype(np.float32)
     mean_square = (radii**2).mean(axis=1, keepdims=True)
     diameter = 2 * np.sqrt(mean_square[:, 0])

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from smearflow.arrays import Array
-from smearflow.networks import PLATELET, RED, WHITE
+from smearflow.networks.shipped import PLATELET, RED, WHITE
 from smearflow.red_cells.rays import DIRECTIONS, sample
 from smearflow.segmentation.instances import PLATELET_LEVEL, is_compact
 from smearflow.segmentation.maps import Maps

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import logit
 
 from smearflow.arrays import Array
-from smearflow.networks import RED, RED_CORE, WHITE
+from smearflow.networks.shipped import RED, RED_CORE, WHITE
 from smearflow.scale import RED_CELL_UM
 from smearflow.segmentation.instances import RED_CELLS
 from smearflow.segmentation.maps import Maps
@@ -27,7 +27,7 @@ _REMAP_ROWS = 30_000  # OpenCV takes fewer than 2**15
 
 
 @dataclass(frozen=True)
-class Outlines:
+class RedCellOutlines:
     centres: Array  # complex, in map pixels
     radii_um: Array  # (cells, RAYS)
     hidden: Array  # (cells, RAYS): the ray ends at another cell or at the image's edge
@@ -108,12 +108,12 @@ def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -
     return two, np.concatenate([centres[two] + (middles[two] + side * apart) * px_per_um for side in (1, -1)])
 
 
-def outline(maps: Maps) -> Outlines:
+def outline(maps: Maps) -> RedCellOutlines:
     centres, cluster = _centres(maps)
     green = cv2.extractChannel(maps.rgb, 1)
     density = cv2.LUT(green, _DENSITY - _DENSITY[int(np.quantile(green[::4, ::4], 0.9))])
     if not len(centres):
-        return Outlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool), density)
+        return RedCellOutlines(centres, np.empty((0, RAYS)), np.empty((0, RAYS), bool), density)
     radii_um = _cast(maps, centres)
     for splits_left in (2, 1, 0):
         limit_um = _halfway_to_neighbours(centres, cluster) / maps.px_per_um
@@ -130,4 +130,4 @@ def outline(maps: Maps) -> Outlines:
     small = (radii_um**2).mean(axis=1) < (_FRAGMENT_UM / 2) ** 2
     # Marks on the glass are paler than a fragment of a cell, and the middle of a curled scrap can lie outside it.
     real = (stain > usual * np.where(small, *_LEAST_STAIN)) & (radii_um.min(axis=1) > _STEP_UM / 2)
-    return Outlines(centres[real], radii_um[real], hidden[real], density)
+    return RedCellOutlines(centres[real], radii_um[real], hidden[real], density)

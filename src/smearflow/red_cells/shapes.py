@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from smearflow import networks
 from smearflow.arrays import Array
+from smearflow.networks import shipped
 
 
 @dataclass(frozen=True)
@@ -32,5 +32,5 @@ class ShapeClassifier:
 
 @cache
 def load() -> ShapeClassifier:
-    with np.load(networks.RED_SHAPES) as arrays:
+    with np.load(shipped.RED_SHAPES) as arrays:
         return ShapeClassifier(**arrays)

@@ -67,7 +67,7 @@ def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.D
     rows = snapshot.with_results[snapshot.with_results.image_id.isin(shown.image_id)]
     wanted, pictures = set(shown.cell_id), {}
     for chunk in batches.chunks(
-        snapshot.layout, "outlines", rows, ["cell", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
+        snapshot.directory, "outlines", rows, ["cell", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
     ):
         source = rows.iloc[chunk["row"].to_numpy()].reset_index(drop=True)
         found = chunk.to_pandas().assign(size_um=source.pixel_size_um)
@@ -89,7 +89,7 @@ def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.D
 def _add_pictures(contents: dict[str, Content], snapshot: Snapshot, cells: pd.DataFrame) -> None:
     rows = snapshot.with_results
     sample_ids = rows.sample_id.to_numpy(object)
-    for chunk in batches.chunks(snapshot.layout, "pictures", rows):
+    for chunk in batches.chunks(snapshot.directory, "pictures", rows):
         for row, subject, jpeg in zip(*(chunk[name].to_pylist() for name in ("row", "subject", "jpeg")), strict=True):
             content = contents[sample_ids[row]]
             if subject != "overview":

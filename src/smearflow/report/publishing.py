@@ -36,8 +36,8 @@ def flagged_first(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _write_reports(derived: Derived) -> None:
     snapshot, samples = derived.snapshot, derived.samples.set_index("sample_id", drop=False)
-    written, wanted = reports.revisions(snapshot.layout), snapshot.revisions.to_dict()
-    if written == wanted and reports.has_index(snapshot.layout):
+    written, wanted = reports.revisions(snapshot.directory), snapshot.revisions.to_dict()
+    if written == wanted and reports.has_index(snapshot.directory):
         return
     page = environment().get_template("sample.html")
     for ids in in_portions(
@@ -48,7 +48,7 @@ def _write_reports(derived: Derived) -> None:
         for sample in samples.loc[ids].to_dict("records"):
             key = sample["sample_id"]
             reports.put_page(
-                snapshot.layout,
+                snapshot.directory,
                 key,
                 page.render(s=sample, content=contents[key], attributes=snapshot.attributes.get(key, {})),
             )
@@ -57,7 +57,7 @@ def _write_reports(derived: Derived) -> None:
         .get_template("index.html")
         .render(samples=flagged_first(samples.reset_index(drop=True)).to_dict("records"))
     )
-    reports.put_index(snapshot.layout, index, wanted)
+    reports.put_index(snapshot.directory, index, wanted)
 
 
 def publish(store: Store) -> Derived:

@@ -13,7 +13,7 @@ from smearflow import cell_types
 from smearflow.arrays import Array
 from smearflow.differential import counts, red_cells, screen
 from smearflow.differential.intervals import exact_interval
-from smearflow.networks import CROP_UM
+from smearflow.networks.shipped import CROP_UM
 from smearflow.red_cells import SHAPES
 
 # Commonly quoted ranges for adults, in percent. Each laboratory has its own.

@@ -12,7 +12,7 @@ from smearflow.errors import ImageError, InputError
 from smearflow.images.encode import jpeg
 from smearflow.images.regions import Window, region_of
 from smearflow.images.resample import rescale
-from smearflow.networks import CROP_UM
+from smearflow.networks.shipped import CROP_UM
 from smearflow.report import content, publishing
 from smearflow.report.rendering import svg_path
 from smearflow.storage import cells, corrections, sources
@@ -88,7 +88,7 @@ class Session:
             raise InputError(f"The store has no cell {cell_id!r}.")
         whole = self.snapshot(cell_id.partition("-")[0])
         rows = whole.with_results[whole.with_results.image_id == image_id]
-        part = Snapshot(whole.layout, rows[rows.region == region_of(int(number))], whole.corrections)
+        part = Snapshot(whole.directory, rows[rows.region == region_of(int(number))], whole.corrections)
         found: Record = {}
         for table in ("outlines", "types", "features"):
             stored = cells.table_with_ids(part, table)
@@ -129,7 +129,7 @@ class Session:
 
     def _publish(self) -> None:
         with self._publishing:
-            publishing.publish(Store(self.store.layout))
+            publishing.publish(Store(self.store.directory))
 
     def close(self) -> None:
         if self._timer:

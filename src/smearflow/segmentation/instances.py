@@ -8,11 +8,11 @@ from scipy import ndimage
 from scipy.special import logit
 from skimage.segmentation import watershed
 
-from smearflow import networks
 from smearflow.arrays import Array, Labels, Mask
+from smearflow.networks import shipped
 
 
-class Parting(NamedTuple):
+class SeparationRule(NamedTuple):
     """How one kind of object is told from its neighbours and from specks."""
 
     core_levels: tuple[float, ...]  # a core map is 0 at an object's edge and 1 at its middle
@@ -20,8 +20,8 @@ class Parting(NamedTuple):
     least_area_um2: float
 
 
-WHITE_CELLS = Parting(core_levels=(0.42, 0.52, 0.62), least_core_um2=3.0, least_area_um2=9.0)
-RED_CELLS = Parting(core_levels=(0.6,), least_core_um2=0.5, least_area_um2=4.0)
+WHITE_CELLS = SeparationRule(core_levels=(0.42, 0.52, 0.62), least_core_um2=3.0, least_area_um2=9.0)
+RED_CELLS = SeparationRule(core_levels=(0.6,), least_core_um2=0.5, least_area_um2=4.0)
 PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 
@@ -54,7 +54,7 @@ def _holders(outer: Labels, inner: Labels) -> tuple[Array, Array]:
     return holder, np.flatnonzero(np.bincount(holder[1:]) > 1)
 
 
-def _seeds(core: Array, within: Mask, rule: Parting, px_per_um: float) -> Labels:
+def _seeds(core: Array, within: Mask, rule: SeparationRule, px_per_um: float) -> Labels:
     """The cores at the lowest level, each replaced by its peaks if a higher level parts it."""
     least_px, (lowest, *others) = rule.least_core_um2 * px_per_um**2, logit(rule.core_levels).tolist()
     seeds = components((core > lowest) & within, least_px)
@@ -65,7 +65,7 @@ def _seeds(core: Array, within: Mask, rule: Parting, px_per_um: float) -> Labels
     return seeds
 
 
-def part(body: Array, core: Array, rule: Parting, px_per_um: float) -> Labels:
+def part(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -> Labels:
     """Number the regions where `body` is positive, giving each core its own. Both maps are logits."""
     labels = components(body > 0, rule.least_area_um2 * px_per_um**2)
     seeds = _seeds(core, labels > 0, rule, px_per_um)
@@ -83,8 +83,8 @@ def part(body: Array, core: Array, rule: Parting, px_per_um: float) -> Labels:
 
 
 def white_cells(maps: Array, px_per_um: float) -> Labels:
-    return part(maps[networks.WHITE], maps[networks.WHITE_CORE], WHITE_CELLS, px_per_um)
+    return part(maps[shipped.WHITE], maps[shipped.WHITE_CORE], WHITE_CELLS, px_per_um)
 
 
 def red_cells(maps: Array, px_per_um: float) -> Labels:
-    return part(maps[networks.RED], maps[networks.RED_CORE], RED_CELLS, px_per_um)
+    return part(maps[shipped.RED], maps[shipped.RED_CORE], RED_CELLS, px_per_um)

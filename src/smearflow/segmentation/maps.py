@@ -7,7 +7,7 @@ import numpy as np
 
 from smearflow.arrays import Array, Rgb
 from smearflow.images.resample import rescale
-from smearflow.networks import MAPS, OUTLINE_PX_PER_UM, OUTLINE_STRIDE, Network
+from smearflow.networks.shipped import MAPS, SEGMENTATION_PX_PER_UM, SEGMENTATION_STRIDE, Network
 from smearflow.scale import PIXEL_SIZE_RANGE_UM
 
 _TILE_PX, _TILE_MARGIN_PX = 1024, 96
@@ -21,7 +21,7 @@ _SCALE_CORRECTION = 0.975  # on held-out cells the network reads sharp images 1%
 
 @dataclass(frozen=True)
 class Maps:
-    rgb: Rgb  # the image at about OUTLINE_PX_PER_UM
+    rgb: Rgb  # the image at about SEGMENTATION_PX_PER_UM
     logits: Array  # (len(MAPS), height, width)
     image_px_per_um: float
     estimated_px_per_um: float  # of the image, whatever was given
@@ -35,11 +35,11 @@ class Maps:
 def _pass(network: Network, rgb: Rgb) -> tuple[Array, float]:
     """The maps of an image as it stands, and its px/µm as the network sees it."""
     height, width = rgb.shape[:2]
-    below, right = (max(_LEAST_SIDE_PX - side, -side % OUTLINE_STRIDE) for side in (height, width))
+    below, right = (max(_LEAST_SIDE_PX - side, -side % SEGMENTATION_STRIDE) for side in (height, width))
     logits, scale = network(cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REFLECT)[None])
     log_scale, attention = scale[0]
     weights = np.exp(attention - attention.max())
-    return logits[0, :, :height, :width], _SCALE_CORRECTION * OUTLINE_PX_PER_UM * float(
+    return logits[0, :, :height, :width], _SCALE_CORRECTION * SEGMENTATION_PX_PER_UM * float(
         np.exp(np.average(log_scale, weights=weights))
     )
 
@@ -65,14 +65,14 @@ def _middle(rgb: Rgb, side: int) -> Rgb:
 
 
 def _fits(maps: Maps) -> bool:
-    return 1 / _CLOSE_ENOUGH < maps.px_per_um / OUTLINE_PX_PER_UM < _CLOSE_ENOUGH
+    return 1 / _CLOSE_ENOUGH < maps.px_per_um / SEGMENTATION_PX_PER_UM < _CLOSE_ENOUGH
 
 
 def estimate(network: Network, rgb: Rgb) -> Maps:
     """The maps of the image's middle, at one scale after another until the network's reading of the scale agrees."""
-    px_per_um = float(np.clip(min(rgb.shape[:2]) / 24, OUTLINE_PX_PER_UM, _FIRST_GUESS_PX_PER_UM))
+    px_per_um = float(np.clip(min(rgb.shape[:2]) / 24, SEGMENTATION_PX_PER_UM, _FIRST_GUESS_PX_PER_UM))
     for _ in range(_PROBES):
-        zoom = OUTLINE_PX_PER_UM / px_per_um
+        zoom = SEGMENTATION_PX_PER_UM / px_per_um
         small = rescale(_middle(rgb, round(_PROBE_SIDE_PX / zoom)), zoom)
         logits, seen = _pass(network, small)
         px_per_um = float(np.clip(seen / zoom, 1 / PIXEL_SIZE_RANGE_UM[1], 1 / PIXEL_SIZE_RANGE_UM[0]))
@@ -90,7 +90,7 @@ def predict(network: Network, rgb: Rgb, px_per_um: float | None) -> Maps:
             return probe
         px_per_um = probe.image_px_per_um
     most_zoom = float(np.clip(2 * _TILE_PX / max(rgb.shape[:2]), 1, 2))  # a coarse image must not swell without bound
-    zoom = min(OUTLINE_PX_PER_UM / px_per_um, most_zoom)
+    zoom = min(SEGMENTATION_PX_PER_UM / px_per_um, most_zoom)
     small = rescale(rgb, zoom)
     logits, seen = _tiled(network, small)
     return Maps(small, logits, px_per_um, seen / zoom, zoom)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from smearflow import networks
 from smearflow.arrays import Array, Rgb
 from smearflow.images.regions import SIDE_UM, Window, blocks
 from smearflow.images.resample import resize
 from smearflow.images.slides import Slide
+from smearflow.networks import shipped
 from smearflow.segmentation import maps
 
 _OVERVIEW_PX = 1200
@@ -34,7 +34,7 @@ def estimate_pixel_size_um(slide: Slide) -> float:
     places = blocks(slide.width, slide.height, _PROBE_PX)
     places = [places[at] for at in _spread(len(places))[:60]]
     places.sort(key=lambda window: -slide.read(window, 8)[..., 1].std())
-    network = networks.load(networks.OUTLINER)
+    network = shipped.load(shipped.SEGMENTATION)
     return 1 / float(
         np.median([maps.estimate(network, slide.read(window)).image_px_per_um for window in places[:_PROBES]])
     )

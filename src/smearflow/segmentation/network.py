@@ -5,7 +5,7 @@ import numpy as np
 from scipy import ndimage
 
 from smearflow.arrays import Array, Labels, Rgb
-from smearflow.networks import NUCLEUS, PLATELET, WHITE
+from smearflow.networks.shipped import NUCLEUS, PLATELET, WHITE
 from smearflow.segmentation import instances
 from smearflow.segmentation.maps import Maps
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from smearflow.arrays import Mask
-from smearflow.networks import NUCLEUS, RED, WHITE
+from smearflow.networks.shipped import NUCLEUS, RED, WHITE
 from smearflow.segmentation.maps import Maps
 
 NO_SMEAR, TOO_COARSE = "no smear", "too coarse"

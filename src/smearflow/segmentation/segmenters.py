@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from smearflow import networks
 from smearflow.arrays import Labels, Rgb
 from smearflow.errors import InputError
+from smearflow.networks import shipped
 from smearflow.segmentation.maps import Maps
 
 Segmenter = Callable[[Rgb, Maps], tuple[Labels, Labels]]
@@ -26,4 +26,4 @@ def get(name: str) -> Segmenter:
 
 def version() -> str:
     """Whichever segmenter outlines the white cells, the network gives the scale and the red cells."""
-    return f"{_VERSION}-{networks.digest(networks.OUTLINER)}-{networks.digest(networks.RED_SHAPES)[:4]}"
+    return f"{_VERSION}-{shipped.digest(shipped.SEGMENTATION)}-{shipped.digest(shipped.RED_SHAPES)[:4]}"

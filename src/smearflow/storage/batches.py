@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from smearflow.errors import StoreError
 from smearflow.storage import schemas
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 
 def new_name() -> str:
@@ -23,23 +23,27 @@ def written_at(name: str) -> int:
     return int(name.partition("-")[0])
 
 
-def write(layout: Layout, table: str, batch: str, rows: pa.Table) -> None:
-    layout.put_table(f"batches/{table}/{batch}.parquet", rows, plain=table in ("features", "embeddings"))
+def write(directory: StoreDirectory, table: str, batch: str, rows: pa.Table) -> None:
+    directory.put_table(f"batches/{table}/{batch}.parquet", rows, plain=table in ("features", "embeddings"))
 
 
-def read(layout: Layout, table: str, batch: str, columns: list[str] | None = None) -> pa.Table:
+def read(directory: StoreDirectory, table: str, batch: str, columns: list[str] | None = None) -> pa.Table:
     try:
-        return layout.get_table(f"batches/{table}/{batch}.parquet", columns)
+        return directory.get_table(f"batches/{table}/{batch}.parquet", columns)
     except (OSError, pa.ArrowInvalid) as error:
-        raise StoreError(f"Could not read the batch {table}/{batch} of the store {layout.location}: {error}") from error
+        raise StoreError(
+            f"Could not read the batch {table}/{batch} of the store {directory.location}: {error}"
+        ) from error
 
 
-def chunks(layout: Layout, table: str, rows: pd.DataFrame, columns: list[str] | None = None) -> Iterator[pa.Table]:
+def chunks(
+    directory: StoreDirectory, table: str, rows: pd.DataFrame, columns: list[str] | None = None
+) -> Iterator[pa.Table]:
     """Batch by batch, what `table` holds for some index rows. The column `row` is each one's position in `rows`."""
     pointer = schemas.TABLES[table][0]
     hashes, regions = rows.content_hash.to_numpy(object), rows.region.to_numpy(int)
     for batch, positions in rows.reset_index(drop=True).groupby(pointer).indices.items():
-        stored = read(layout, table, str(batch), None if columns is None else [*schemas.SOURCE, *columns])
+        stored = read(directory, table, str(batch), None if columns is None else [*schemas.SOURCE, *columns])
         # A source's rows lie together.
         coded, region = stored["content_hash"].combine_chunks().dictionary_encode(), stored["region"].to_numpy()
         code, names = coded.indices.to_numpy(), coded.dictionary.to_pylist()
@@ -50,10 +54,10 @@ def chunks(layout: Layout, table: str, rows: pd.DataFrame, columns: list[str] | 
         yield chosen.append_column("row", pa.array(np.repeat(positions, [len(span) for span in found])))
 
 
-def gather(layout: Layout, table: str, rows: pd.DataFrame, columns: list[str] | None = None) -> pa.Table:
+def gather(directory: StoreDirectory, table: str, rows: pd.DataFrame, columns: list[str] | None = None) -> pa.Table:
     """All of `chunks`, in the order of `rows`. Columns that only some batches have are null in the others."""
     fields = [field for field in schemas.TABLES[table][1] if field.name not in schemas.SOURCE]
     empty = pa.schema([*(f for f in fields if columns is None or f.name in columns), ("row", pa.int64())]).empty_table()
-    return pa.concat_tables(list(chunks(layout, table, rows, columns)) or [empty], promote_options="default").sort_by(
-        "row"
-    )
+    return pa.concat_tables(
+        list(chunks(directory, table, rows, columns)) or [empty], promote_options="default"
+    ).sort_by("row")

@@ -12,7 +12,7 @@ from smearflow.images import regions
 from smearflow.storage import batches, corrections, schemas
 from smearflow.storage.snapshot import Snapshot
 
-_TYPED = ["label", "confidence", "p_blast", "p_promyelocyte", "unfamiliar", "custom_label", "custom_confidence"]
+_CLASSIFIED = ["label", "confidence", "p_blast", "p_promyelocyte", "unfamiliar", "custom_label", "custom_confidence"]
 SCHEMA = pa.schema(
     dict.fromkeys(("sample", "image_id", "cell_id"), pa.string())
     | {"cell": pa.int32(), "x": pa.float64(), "y": pa.float64(), "label": pa.string(), "group": pa.string()}
@@ -30,7 +30,7 @@ def cell_ids(image_id: pd.Series, cell: pd.Series) -> pd.Series:
 def table_with_ids(snapshot: Snapshot, table: str, columns: list[str] | None = None) -> pd.DataFrame:
     """A batch table's rows with `image_id`, and `cell_id` where they are white cells."""
     rows = snapshot.with_results
-    found: pd.DataFrame = batches.gather(snapshot.layout, table, rows, columns).to_pandas()
+    found: pd.DataFrame = batches.gather(snapshot.directory, table, rows, columns).to_pandas()
     image_id = rows.image_id.iloc[found.pop("row")].reset_index(drop=True)
     ids = {"cell_id": cell_ids(image_id, found.cell)} if "cell" in found else {}
     return pd.concat([pd.DataFrame(ids | {"image_id": image_id}), found], axis=1)
@@ -44,7 +44,7 @@ def matched_corrections(snapshot: Snapshot) -> pd.DataFrame:
     holders = rows[["content_hash", "image_id", "sample_id"]].drop_duplicates("image_id")
     found = snapshot.corrections.drop(columns="image_id").merge(holders, on="content_hash")
     outlines = table_with_ids(
-        Snapshot(snapshot.layout, rows, snapshot.corrections), "outlines", ["cell", "x", "y", "outline"]
+        Snapshot(snapshot.directory, rows, snapshot.corrections), "outlines", ["cell", "x", "y", "outline"]
     )
     by_image, points = outlines.groupby("image_id").indices, (outlines.x + 1j * outlines.y).to_numpy()
 
@@ -79,14 +79,14 @@ def _repeats(cells: pd.DataFrame, sources: pd.DataFrame, counted: Array) -> tupl
 def derive(snapshot: Snapshot, matched: pd.DataFrame) -> pd.DataFrame:
     rows = snapshot.with_results
     cells: pd.DataFrame = batches.gather(
-        snapshot.layout, "outlines", rows, ["cell", "x", "y", "whole", "central", "landmarks_um"]
+        snapshot.directory, "outlines", rows, ["cell", "x", "y", "whole", "central", "landmarks_um"]
     ).to_pandas()
-    types = batches.gather(snapshot.layout, "types", rows, ["cell", *_TYPED]).to_pandas()
+    types = batches.gather(snapshot.directory, "types", rows, ["cell", *_CLASSIFIED]).to_pandas()
     if not types[["row", "cell"]].equals(cells[["row", "cell"]]):
         raise StoreError(
-            f"The store {snapshot.layout.location} is damaged: its types and outlines are not of the same cells."
+            f"The store {snapshot.directory.location} is damaged: its types and outlines are not of the same cells."
         )
-    cells[_TYPED] = types[_TYPED]
+    cells[_CLASSIFIED] = types[_CLASSIFIED]
     wanted = ["sample", "sample_id", "image_id", "kind", "layout", "count", "max_cells", "pixel_size_um"]
     sources = rows[wanted].iloc[cells.row].reset_index(drop=True)
     cells[wanted[:3]] = sources[wanted[:3]]

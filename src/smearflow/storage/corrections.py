@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from smearflow.arrays import Array
 from smearflow.storage import schemas
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 NOT_A_CELL = "not_a_cell"
 
 
-def _append(layout: Layout, rows: list[dict[str, object]], who: str) -> str:
+def _append(directory: StoreDirectory, rows: list[dict[str, object]], who: str) -> str:
     now = datetime.now(UTC)
     action_id = f"{now:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}"
     stamped = [row | {"action_id": action_id, "who": who, "when": now} for row in rows]
-    layout.put_table(f"corrections/{action_id}.parquet", pa.Table.from_pylist(stamped, schemas.CORRECTIONS))
+    directory.put_table(f"corrections/{action_id}.parquet", pa.Table.from_pylist(stamped, schemas.CORRECTIONS))
     return action_id
 
 
@@ -44,22 +44,22 @@ def _inner_point(outline: Array, x: float, y: float) -> tuple[float, float]:
     return float(best[0]), float(best[1])
 
 
-def record(layout: Layout, cells: pd.DataFrame, who: str) -> str:
+def record(directory: StoreDirectory, cells: pd.DataFrame, who: str) -> str:
     """Store each cell's `label` against a point inside it. Returns the id that `undo` takes."""
     rows = []
     for cell in cells.to_dict("records"):
         x, y = _inner_point(cell["outline"], cell["x"], cell["y"])
         rows.append({name: cell[name] for name in ("image_id", "content_hash", "label", "crop")} | {"x": x, "y": y})
-    return _append(layout, rows, who)
+    return _append(directory, rows, who)
 
 
-def undo(layout: Layout, action_id: str, who: str) -> None:
-    _append(layout, [{"undoes": action_id}], who)
+def undo(directory: StoreDirectory, action_id: str, who: str) -> None:
+    _append(directory, [{"undoes": action_id}], who)
 
 
 @lru_cache(100_000)
-def _action(layout: Layout, name: str) -> pa.Table:
-    return layout.get_table(f"corrections/{name}")
+def _action(directory: StoreDirectory, name: str) -> pa.Table:
+    return directory.get_table(f"corrections/{name}")
 
 
 def newest(matched: pd.DataFrame) -> pd.DataFrame:
@@ -68,10 +68,12 @@ def newest(matched: pd.DataFrame) -> pd.DataFrame:
     return matched[~matched.cell_id.fillna(point).duplicated(keep="last")]
 
 
-def in_force(layout: Layout) -> pd.DataFrame:
+def in_force(directory: StoreDirectory) -> pd.DataFrame:
     """The corrections that were not undone, oldest first."""
     tables = [
-        _action(layout, name) for name in layout.names("corrections") if name.endswith(".parquet") and name[0] != "."
+        _action(directory, name)
+        for name in directory.names("corrections")
+        if name.endswith(".parquet") and name[0] != "."
     ]
     rows: pd.DataFrame = pa.concat_tables([schemas.CORRECTIONS.empty_table(), *tables]).to_pandas()
     return (

@@ -16,8 +16,8 @@ _IMAGES_AT_ONCE = 2500
 def _stored(snapshot: Snapshot, name: str) -> tuple[pa.Table | None, bool]:
     """The rows of a derived file that are still right, and whether that is all of them."""
     try:
-        table = snapshot.layout.get_table(name)
-    except (FileNotFoundError, pa.ArrowInvalid):
+        table = snapshot.directory.get_table(name)
+    except FileNotFoundError, pa.ArrowInvalid:
         return None, False
     if "revision" not in table.column_names:
         return None, False
@@ -75,5 +75,5 @@ class Derived:
 
     def publish(self) -> None:
         if len(self.changed) or not self._intact:
-            self.snapshot.layout.put_table(_CELLS, self.cells)
-            self.snapshot.layout.put_table(_SAMPLES, pa.Table.from_pandas(self.samples, preserve_index=False))
+            self.snapshot.directory.put_table(_CELLS, self.cells)
+            self.snapshot.directory.put_table(_SAMPLES, pa.Table.from_pandas(self.samples, preserve_index=False))

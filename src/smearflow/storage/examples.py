@@ -14,7 +14,7 @@ from smearflow.evaluation import metrics
 from smearflow.paths import open_path
 from smearflow.segmentation.instances import most_under
 from smearflow.storage import batches, corrections, stitching
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 _LEAST_MARKED_PX = 200
 
@@ -29,9 +29,9 @@ class Examples:
     refused: dict[str, str]
 
 
-def _against_mask(layout: Layout, image: pd.DataFrame, path: str) -> tuple[int, dict[str, float]]:
+def _against_mask(directory: StoreDirectory, image: pd.DataFrame, path: str) -> tuple[int, dict[str, float]]:
     """The cell under a mask of 1 for cytoplasm or cell and 2 for nucleus, and how well the outlines agree."""
-    cells, nuclei = stitching.stitch(layout, image, None, None)
+    cells, nuclei = stitching.stitch(directory, image, None, None)
     try:
         with open_path(path).open("rb") as file:
             truth = np.asarray(Image.open(file))
@@ -63,27 +63,27 @@ def _spoken_of(cells: pd.DataFrame, x: float, y: float) -> int:
     return int(chosen.cell.iloc[0]) if len(chosen) else 0
 
 
-def read(layout: Layout, labels: pd.DataFrame, images: pd.DataFrame, method: Method) -> Examples:
+def read(directory: StoreDirectory, labels: pd.DataFrame, images: pd.DataFrame, method: Method) -> Examples:
     """`images` has the index row of each row of `labels`, in the same order."""
-    cells = batches.gather(layout, "outlines", images, ["cell", "whole", "central", "outline", "crop"]).to_pandas()
+    cells = batches.gather(directory, "outlines", images, ["cell", "whole", "central", "outline", "crop"]).to_pandas()
     plain = (labels["mask"] == "") & labels.x.isna()
     numbers = cells[cells.central].set_index("row").cell.reindex(range(len(labels))).where(plain.to_numpy())
     of_row, scores = cells.groupby("row").indices, {}
     for row in np.flatnonzero(numbers.isna() & images.outline_batch.notna().to_numpy()):
         if mask := labels["mask"].iloc[row]:
-            numbers[row], scores[labels.index[row]] = _against_mask(layout, images.iloc[[row]], mask)
+            numbers[row], scores[labels.index[row]] = _against_mask(directory, images.iloc[[row]], mask)
         else:
             numbers[row] = _spoken_of(cells.iloc[of_row.get(row, [])], labels.x.iloc[row], labels.y.iloc[row])
     chosen = (cells.cell.to_numpy() == numbers.to_numpy()[cells.row]).nonzero()[0]
     index = labels.index[cells.row.iloc[chosen]]
     crops = cells.crop.iloc[chosen].set_axis(index)
     if method.on_embedding:
-        stored = batches.gather(layout, "embeddings", images).take(chosen).to_pandas()
+        stored = batches.gather(directory, "embeddings", images).take(chosen).to_pandas()
         inputs = columns.of_network(
             np.array(stored.embedding.tolist()), np.array(stored.builtin_probabilities.tolist())
         ).set_axis(index)
     elif len(chosen):
-        inputs = batches.gather(layout, "features", images, ["cell", *method.measurements]).take(chosen).to_pandas()
+        inputs = batches.gather(directory, "features", images, ["cell", *method.measurements]).take(chosen).to_pandas()
         inputs = inputs[method.measurements].set_axis(index)
         inputs = inputs.assign(**{columns.CROP: crops}) if method.estimator == FINE_TUNE else inputs
     else:

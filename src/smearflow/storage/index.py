@@ -15,7 +15,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from smearflow.arrays import Array
 from smearflow.errors import StoreError
 from smearflow.storage import schemas
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 Row = dict[str, Any]
 IMAGES, EXAMPLES = "images", "examples"  # what was analysed, and what was only trained or tested on
@@ -83,20 +83,20 @@ def _in_force(table: pa.Table) -> pa.Array:
 
 @dataclass(frozen=True)
 class Index:
-    layout: Layout
+    directory: StoreDirectory
     name: str = IMAGES
 
     @property
     def _url(self) -> str:
-        return self.layout.url("index", self.name)
+        return self.directory.url("index", self.name)
 
     def _open(self) -> DeltaTable | None:
         try:
-            return DeltaTable(self._url) if (self.layout.root / "index" / self.name).exists() else None
+            return DeltaTable(self._url) if (self.directory.root / "index" / self.name).exists() else None
         except TableNotFoundError:
             return None
         except (DeltaError, OSError) as error:
-            raise StoreError(f"Could not read the store {self.layout.location}: {error}") from error
+            raise StoreError(f"Could not read the store {self.directory.location}: {error}") from error
 
     def version(self) -> int:
         table = self._open()
@@ -123,7 +123,7 @@ class Index:
             return
         stamps = max(time.time_ns(), after_ns + 1) + np.arange(len(rows))
         rows = rows.set_column(len(schemas.INDEX) - 1, "written_ns", pa.array(stamps))
-        with self.layout.writing():
+        with self.directory.writing():
             if self._open() is None:
                 try:
                     DeltaTable.create(self._url, schemas.INDEX, mode="ignore", configuration=_SETTINGS)

@@ -9,7 +9,7 @@ import zarr
 from zarr.codecs import BloscCodec
 
 from smearflow.arrays import Labels
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 _SIZE_STEP = 32
 _CHUNK_SIDE = 1024
@@ -19,8 +19,8 @@ _MOST_WAITING_PIXELS = 24_000_000
 class MaskWriter:
     """No other writer touches this one's arrays, and each array is written once."""
 
-    def __init__(self, layout: Layout, batch: str) -> None:
-        self._layout, self._batch, self._round, self._pixels = layout, batch, 0, 0
+    def __init__(self, directory: StoreDirectory, batch: str) -> None:
+        self._directory, self._batch, self._round, self._pixels = directory, batch, 0, 0
         self._waiting: dict[tuple[int, ...], list[tuple[Labels, Labels]]] = defaultdict(list)
 
     def _name(self, shape: tuple[int, ...]) -> str:
@@ -43,9 +43,9 @@ class MaskWriter:
                     plane[: mask.shape[0], : mask.shape[1]] = mask
             height, width = (min(side, _CHUNK_SIDE) for side in shape)
             chunk = (int(np.clip(_CHUNK_SIDE**2 // (height * width), 1, len(pairs))), 2, height, width)
-            with self._layout.writing():
+            with self._directory.writing():
                 zarr.create_array(
-                    self._layout.url("batches", "masks", self._batch, self._name(shape)),
+                    self._directory.url("batches", "masks", self._batch, self._name(shape)),
                     data=stack,
                     chunks=chunk,
                     shards=tuple(-(-side // step) * step for side, step in zip(stack.shape, chunk, strict=True)),
@@ -62,6 +62,6 @@ def _array(url: str) -> Any:
     return zarr.open_array(url, mode="r")
 
 
-def read(layout: Layout, batch: str, array: str, slot: int, rows: slice, columns: slice) -> Labels:
+def read(directory: StoreDirectory, batch: str, array: str, slot: int, rows: slice, columns: slice) -> Labels:
     """(2, height, width): the cell mask and the nucleus mask."""
-    return np.asarray(_array(layout.url("batches", "masks", batch, array))[slot, :, rows, columns])
+    return np.asarray(_array(directory.url("batches", "masks", batch, array))[slot, :, rows, columns])

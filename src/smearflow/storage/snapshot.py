@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from smearflow.storage import corrections, schemas
+from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import Index, newest_per_sample
-from smearflow.storage.layout import Layout
 
 DUPLICATE = "duplicate"
 _DERIVATION = 2  # raise it when counting or the screen changes, and derived tables and reports are made again
@@ -61,13 +61,13 @@ def image_ids(rows: pd.DataFrame) -> pd.Series:
 
 @dataclass(frozen=True)
 class Snapshot:
-    layout: Layout
+    directory: StoreDirectory
     rows: pd.DataFrame  # the index, with `sample`, `image_id` and `status`
     corrections: pd.DataFrame
 
     @classmethod
-    def take(cls, layout: Layout) -> "Snapshot":
-        rows = Index(layout).current()
+    def take(cls, directory: StoreDirectory) -> Snapshot:
+        rows = Index(directory).current()
         rows = rows.assign(sample=rows.sample_id.map(distinct_names(newest_per_sample(rows))).astype("str"))
         rows["image_id"] = image_ids(rows)
         # Of several copies, the one with the shortest path counts: "cell.jpg" before "cell - Copy.jpg".
@@ -78,10 +78,10 @@ class Snapshot:
         copy = original.notna() & (original != rows.path)
         rows["status"] = rows.state.mask(copy, DUPLICATE)
         rows["reason"] = rows.reason.mask(copy, "a copy of " + original)
-        return cls(layout, rows, corrections.in_force(layout))
+        return cls(directory, rows, corrections.in_force(directory))
 
-    def of(self, sample_ids: pd.Index | list[str]) -> "Snapshot":
-        return Snapshot(self.layout, self.rows[self.rows.sample_id.isin(sample_ids)], self.corrections)
+    def of(self, sample_ids: pd.Index | list[str]) -> Snapshot:
+        return Snapshot(self.directory, self.rows[self.rows.sample_id.isin(sample_ids)], self.corrections)
 
     @cached_property
     def with_results(self) -> pd.DataFrame:

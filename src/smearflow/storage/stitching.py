@@ -9,10 +9,10 @@ from smearflow.images import regions
 from smearflow.images.pixels import MOST_PIXELS
 from smearflow.images.regions import Window
 from smearflow.storage import masks
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 
-def stitch(layout: Layout, rows: pd.DataFrame, window: Window | None, cells: Array | None) -> Labels:
+def stitch(directory: StoreDirectory, rows: pd.DataFrame, window: Window | None, cells: Array | None) -> Labels:
     """(2, height, width), from one image's index rows. Of a slide only `cells` are drawn: a seam's repeats are not."""
     whole = rows.iloc[0]
     window = window or Window(0, 0, int(whole.width), int(whole.height))
@@ -24,7 +24,7 @@ def stitch(layout: Layout, rows: pd.DataFrame, window: Window | None, cells: Arr
         raise InputError(f"That is over {MOST_PIXELS // 10**6} megapixels of mask. Give a smaller `window`.")
     result = np.zeros((2, window.height, window.width), np.uint16 if whole.kind == regions.IMAGE else np.uint32)
     for row in rows[rows.mask_array.notna()].to_dict("records"):
-        where = (layout, row["outline_batch"], row["mask_array"], row["mask_slot"])
+        where = (directory, row["outline_batch"], row["mask_array"], row["mask_slot"])
         if row["kind"] == regions.IMAGE:
             result[:] = masks.read(*where, slice(window.top, window.bottom), slice(window.left, window.right))
             continue

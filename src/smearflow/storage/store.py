@@ -12,31 +12,31 @@ from smearflow.cell_types import LABELS
 from smearflow.errors import InputError
 from smearflow.images import regions
 from smearflow.images.regions import Window
-from smearflow.networks import EMBEDDING_SIZE
+from smearflow.networks.shipped import EMBEDDING_SIZE
 from smearflow.storage import cells, corrections, schemas, stitching
 from smearflow.storage.derived import Derived
+from smearflow.storage.directory import StoreDirectory, open_directory
 from smearflow.storage.index import Index
-from smearflow.storage.layout import Layout, open_layout
 from smearflow.storage.snapshot import Snapshot
 
 
 class Store:
     """Each call reads the store as it is at that moment. Those that take `sample` give that one sample's rows."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, directory: StoreDirectory) -> None:
+        self.directory = directory
         self._last: tuple[tuple[int, int], Snapshot] | None = None
 
     def __repr__(self) -> str:
-        return f"Store({self.layout.location!r})"
+        return f"Store({self.directory.location!r})"
 
     def snapshot(self, sample: str | None = None) -> Snapshot:
-        state = Index(self.layout).version(), len(self.layout.names("corrections"))
+        state = Index(self.directory).version(), len(self.directory.names("corrections"))
         if self._last is None or self._last[0][0] != state[0]:
             self._last = None  # frees the old rows before the new are read
-            self._last = state, Snapshot.take(self.layout)
+            self._last = state, Snapshot.take(self.directory)
         elif self._last[0] != state:
-            self._last = state, Snapshot(self.layout, self._last[1].rows, corrections.in_force(self.layout))
+            self._last = state, Snapshot(self.directory, self._last[1].rows, corrections.in_force(self.directory))
         whole = self._last[1]
         if sample is None:
             return whole
@@ -100,7 +100,7 @@ class Store:
         if rows.kind.iloc[0] != regions.IMAGE:
             numbers = self.cells(rows.sample_id.iloc[0]).query("image_id == @image_id").cell.to_numpy()
         cell_mask, nucleus_mask = stitching.stitch(
-            self.layout, rows, None if window is None else Window(*window), numbers
+            self.directory, rows, None if window is None else Window(*window), numbers
         )
         return cell_mask, nucleus_mask
 
@@ -122,19 +122,21 @@ class Store:
         snapshot = self.snapshot()
         rows = snapshot.rows[snapshot.rows.image_id.isin([cell_id.rpartition("-")[0] for cell_id in labels])]
         found = cells.table_with_ids(
-            Snapshot(self.layout, rows, snapshot.corrections), "outlines", ["cell", "x", "y", "outline", "crop"]
+            Snapshot(self.directory, rows, snapshot.corrections), "outlines", ["cell", "x", "y", "outline", "crop"]
         )
         if missing := set(labels) - set(found.cell_id):
             raise InputError(f"The store has no cell {missing.pop()!r}.")
         found = found[found.cell_id.isin(list(labels))].merge(rows[["image_id", "content_hash"]].drop_duplicates())
-        return corrections.record(self.layout, found.assign(label=found.cell_id.map(labels)), who or getpass.getuser())
+        return corrections.record(
+            self.directory, found.assign(label=found.cell_id.map(labels)), who or getpass.getuser()
+        )
 
     def undo(self, action_id: str, who: str | None = None) -> None:
         if action_id not in set(self.snapshot().corrections.action_id):
             raise InputError(f"The store has no correction {action_id!r} in force.")
-        corrections.undo(self.layout, action_id, who or getpass.getuser())
+        corrections.undo(self.directory, action_id, who or getpass.getuser())
 
 
 def open_store(location: str | os.PathLike[str]) -> Store:
     """A local folder or an s3:// URL."""
-    return Store(open_layout(location))
+    return Store(open_directory(location))

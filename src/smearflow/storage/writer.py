@@ -11,7 +11,7 @@ import pyarrow as pa
 from smearflow.arrays import Array
 from smearflow.features.catalogue import Column
 from smearflow.storage import batches, schemas
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.masks import MaskWriter
 
 Part = Mapping[str, Array | Sequence[Any]]
@@ -42,9 +42,9 @@ def feature_schema(columns: Sequence[Column]) -> pa.Schema:
 
 
 class BatchWriter:
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self.name = layout, batches.new_name()
-        self.masks = MaskWriter(layout, self.name)
+    def __init__(self, directory: StoreDirectory) -> None:
+        self.directory, self.name = directory, batches.new_name()
+        self.masks = MaskWriter(directory, self.name)
         self._parts: dict[str, list[tuple[str, int, Part]]] = defaultdict(list)
 
     def add(self, table: str, content_hash: str, region: int, columns: Part) -> None:
@@ -60,7 +60,7 @@ class BatchWriter:
         for table, parts in self._parts.items():
             schema = schemas.TABLES[table][1]
             if not parts:
-                batches.write(self.layout, table, self.name, schema.empty_table())
+                batches.write(self.directory, table, self.name, schema.empty_table())
                 continue
             hashes, regions, columns = zip(*parts, strict=True)
             counts = [len(part[schema.names[-1]]) for part in columns]
@@ -73,4 +73,4 @@ class BatchWriter:
                 values = np.concatenate([part["values"] for part in columns]).T.copy()
                 arrays += [pa.array(column, from_pandas=True) for column in values]
                 schema = pa.unify_schemas([schema, feature_schema(feature_columns)])
-            batches.write(self.layout, table, self.name, pa.table(arrays, schema=schema))
+            batches.write(self.directory, table, self.name, pa.table(arrays, schema=schema))

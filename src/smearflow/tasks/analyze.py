@@ -16,8 +16,8 @@ from smearflow.features.sets import feature_set
 from smearflow.images import regions
 from smearflow.segmentation import segmenters
 from smearflow.storage import batches, schemas, sources
+from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import Row, to_frame
-from smearflow.storage.layout import Layout
 from smearflow.storage.writer import BatchWriter
 from smearflow.tasks import stages
 
@@ -41,10 +41,10 @@ def refusal(row: Row, reason: str, *, passing: bool = False) -> Row:
     )
 
 
-def _stored_cells(layout: Layout, rows: pa.Table) -> list[Columns]:
+def _stored_cells(directory: StoreDirectory, rows: pa.Table) -> list[Columns]:
     frame = to_frame(rows)
     found = batches.gather(
-        layout, "outlines", frame.assign(outline_batch=frame.outline_batch.where(frame.n_cells > 0)), _RECALLED
+        directory, "outlines", frame.assign(outline_batch=frame.outline_batch.where(frame.n_cells > 0)), _RECALLED
     )
     columns, edges = (
         {name: found[name].to_numpy() for name in _RECALLED},
@@ -63,7 +63,7 @@ class _Job:
     results: list[Row] = field(default_factory=list)
     pixels: int = 0
 
-    def attempt(self, step: Callable[["_Job"], None]) -> None:
+    def attempt(self, step: Callable[[_Job], None]) -> None:
         try:
             if not self.results:
                 step(self)
@@ -95,7 +95,7 @@ class _Job:
         if self.row["outline_batch"] is None:
             self.work.segment()
         else:
-            self.work.recall(self.writer.layout, self.stored)
+            self.work.recall(self.writer.directory, self.stored)
 
     def outline(self) -> None:
         if self.row["outline_batch"] is None:
@@ -112,7 +112,7 @@ class _Job:
 
     def classify(self) -> None:
         if self.row["type_batch"] is None:
-            self.done |= self.work.classify(self.writer.layout) | {"type_batch": self.writer.name}
+            self.done |= self.work.classify(self.writer.directory) | {"type_batch": self.writer.name}
 
     def keep(self) -> None:
         if self.done.get("n_cells"):
@@ -137,10 +137,10 @@ def _read_in_groups(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
 @task(cache_policy=NO_CACHE, persist_result=False)
 def analyze_batch(location: str, rows: pa.Table) -> pa.Table:
     """Write the results for some rows, and return the rows to commit. They share options and differ in content."""
-    writer, results = BatchWriter(Layout(location)), []
+    writer, results = BatchWriter(StoreDirectory(location)), []
     if rows["segmenter_version"][0].as_py() != segmenters.version():
         raise InputError("A Dask worker has another version of smearflow than this run. Install the same on all.")
-    jobs = map(partial(_Job, writer), rows.to_pylist(), _stored_cells(writer.layout, rows))
+    jobs = map(partial(_Job, writer), rows.to_pylist(), _stored_cells(writer.directory, rows), strict=True)
     for group in _read_in_groups(jobs):
         # Small images take each step together, while its code and weights are in the processor's cache.
         for step, job in product((_Job.segment, _Job.outline, _Job.measure, _Job.classify, _Job.keep), group):

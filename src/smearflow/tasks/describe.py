@@ -6,30 +6,30 @@ import pyarrow as pa
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from smearflow import networks
 from smearflow.classification.model import describe_image
 from smearflow.errors import ImageError
 from smearflow.images.read import decode
+from smearflow.networks import shipped
 from smearflow.paths import open_path
 from smearflow.storage import models
-from smearflow.storage.layout import Layout
+from smearflow.storage.directory import StoreDirectory
 
 
 @lru_cache(1)
-def _network(layout: Layout, key: str) -> networks.Network:
-    return networks.start(models.backbone(layout, key))
+def _network(directory: StoreDirectory, key: str) -> shipped.Network:
+    return shipped.start(models.backbone(directory, key))
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def describe_batch(location: str, key: str, images: pa.Table) -> dict[str, str]:
     """Store the features of the images, by `content_hash`, and return why any `path` could not be read."""
-    layout, vectors, refused = Layout(location), {}, {}
+    directory, vectors, refused = StoreDirectory(location), {}, {}
     for image in images.to_pylist():
         try:
             vectors[image["content_hash"]] = describe_image(
-                _network(layout, key), decode(open_path(image["path"]).read_bytes()).rgb
+                _network(directory, key), decode(open_path(image["path"]).read_bytes()).rgb
             )
         except (ImageError, FileNotFoundError) as error:
             refused[image["path"]] = str(error)
-    models.keep_vectors(layout, key, vectors)
+    models.keep_vectors(directory, key, vectors)
     return refused

@@ -4,16 +4,16 @@ from importlib import import_module
 
 import numpy as np
 
-from smearflow import networks
 from smearflow.classification import builtin
 from smearflow.features.cell import Cell
 from smearflow.features.sets import feature_set
+from smearflow.networks import shipped
 
 
 def dask_setup(worker: object) -> None:
     import_module("smearflow.tasks.analyze")
     import_module("prefect_dask.client")
-    networks.load(networks.OUTLINER)
+    shipped.load(shipped.SEGMENTATION)
     builtin.load()
     everywhere = np.ones((8, 8), bool)
     feature_set("standard").measure(Cell.cut(np.zeros((8, 8, 3), np.uint8), everywhere, everywhere, 10))

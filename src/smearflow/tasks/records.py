@@ -5,12 +5,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from smearflow.analysis.outlining import Outlined
+from smearflow.analysis.segmenting import Segmented
 from smearflow.arrays import Array, Columns, Rgb
 from smearflow.differential import repeats
 from smearflow.images.encode import jpeg
 from smearflow.images.resample import square_around
-from smearflow.networks import CROP_PX, CROP_UM
+from smearflow.networks.shipped import CROP_PX, CROP_UM
 from smearflow.storage.schemas import RADIUS_STEP_UM
 
 _SMALL_UM, _SMALL_PX = 13.0, 64
@@ -32,7 +32,7 @@ def _shown(rgb: Rgb, x: float, y: float, side_px: float, size: int, quality: int
     return jpeg(square_around(rgb, float(x), float(y), side_px, size, mirror=False), quality)
 
 
-def outlines(outlined: Outlined, chosen: Array, rgb: Rgb, origin: complex, step: int) -> dict[str, list[Any]]:
+def outlines(outlined: Segmented, chosen: Array, rgb: Rgb, origin: complex, step: int) -> dict[str, list[Any]]:
     """`origin` is where the analysed picture's first pixel lies in the file, and `step` the size of its pixels."""
     cells = outlined.cells
     points = np.concatenate([table["x"] + 1j * table["y"] for table in (outlined.red_cells, outlined.platelets)])

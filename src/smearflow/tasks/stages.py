@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from smearflow.analysis import outlining, typing
+from smearflow.analysis import classifying, segmenting
 from smearflow.arrays import Array, Columns, Labels
 from smearflow.cell_types import NOT_WHITE
 from smearflow.classification import builtin
@@ -16,8 +16,8 @@ from smearflow.images.encode import jpeg
 from smearflow.images.read import Picture
 from smearflow.segmentation import monolayer, quality
 from smearflow.storage import masks, models, sources
+from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import Row
-from smearflow.storage.layout import Layout
 from smearflow.storage.writer import Part
 from smearflow.tasks import records
 
@@ -74,7 +74,7 @@ class Stages:
 
     def segment(self) -> None:
         given_um = None if self.row["region"] else self.row["pixel_size_option_um"]
-        self._found = outlining.outline(self.picture, self.row["segmenter"], given_um)
+        self._found = segmenting.segment(self.picture, self.row["segmenter"], given_um)
 
     def outline(self) -> Row:
         found = self._found
@@ -107,13 +107,13 @@ class Stages:
         scale = {"pixel_size_um": 1 / found.px_per_um, "pixel_size_source": found.pixel_size_source}
         return values | scale | {"width": width, "height": height, "layout": found.layout}
 
-    def recall(self, layout: Layout, stored: Columns) -> None:
+    def recall(self, directory: StoreDirectory, stored: Columns) -> None:
         """Take the outlines from the store in place of drawing them."""
         row, (height, width) = self.row, self.picture.rgb.shape[:2]
         pair = np.zeros((2, height, width), np.uint16)
         if row["mask_array"]:
             pair = masks.read(
-                layout, row["outline_batch"], row["mask_array"], row["mask_slot"], slice(height), slice(width)
+                directory, row["outline_batch"], row["mask_array"], row["mask_slot"], slice(height), slice(width)
             )
         cells = stored | {name: (stored[name] - start) / self.step for name, start in self._starts.items()}
         cells["cell"] = stored["cell"] - regions.cell_numbers(row["region"], np.zeros(1, np.int32))
@@ -126,9 +126,9 @@ class Stages:
         )
         self.parts["features"] = {"cell": self.numbers, "values": values}
 
-    def classify(self, layout: Layout) -> Row:
-        crops = typing.crops(self.picture.rgb, self.cells, self.px_per_um)
-        typed = typing.type_crops(crops)
+    def classify(self, directory: StoreDirectory) -> Row:
+        crops = classifying.crops(self.picture.rgb, self.cells, self.px_per_um)
+        typed = classifying.classify_crops(crops)
         self.parts["embeddings"] = {
             "cell": self.numbers,
             "embedding": typed.embeddings,
@@ -138,7 +138,7 @@ class Stages:
         if self.row["model"] != builtin.NAME:
             from smearflow.analysis import custom  # scikit-learn is slow to import, and a default run does without it
 
-            seen = custom.Seen(
+            seen = custom.AnalysedImage(
                 self.picture.rgb,
                 self.cell_mask,
                 self.nucleus_mask,
@@ -147,7 +147,7 @@ class Stages:
                 crops,
                 typed,
             )
-            columns, of_image = custom.type_cells(models.load(layout, self.row["model_version"]), seen)
+            columns, of_image = custom.classify_cells(models.load(directory, self.row["model_version"]), seen)
         self.parts["types"] = {"cell": self.numbers, **columns}
         white = self._owned(self.cells) & self.cells["whole"] & ~np.isin(columns["label"], NOT_WHITE)
         return {"custom_label": of_image, "n_white": int(np.count_nonzero(white))}

@@ -1,0 +1,44 @@
+"""The second stage: type each cell with the built-in network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from smearflow.arrays import Array, Columns, Rgb
+from smearflow.cell_types import LABELS
+from smearflow.classification import builtin
+from smearflow.networks import shipped
+
+_NAMES = np.array(LABELS)
+
+
+@dataclass(frozen=True)
+class Classified:
+    probabilities: Array  # (cells, LABELS)
+    embeddings: Array
+    unfamiliar: Array
+
+    def columns(self) -> Columns:
+        label, confidence = builtin.decide(self.probabilities)
+        return {
+            "label": _NAMES[label],
+            "confidence": confidence,
+            "p_blast": self.probabilities[:, builtin.BLAST],
+            "p_promyelocyte": self.probabilities[:, builtin.PROMYELOCYTE],
+            "unfamiliar": self.unfamiliar,
+            "probabilities": self.probabilities,
+            "custom_label": np.full(len(label), None),
+            "custom_confidence": np.full(len(label), np.nan),
+        }
+
+
+def crops(rgb: Rgb, cells: Columns, px_per_um: float) -> Array:
+    cut = [builtin.crop(rgb, *point, px_per_um) for point in zip(cells["crop_x"], cells["crop_y"], strict=True)]
+    return np.array(cut, np.uint8).reshape(-1, shipped.CROP_PX, shipped.CROP_PX, 3)
+
+
+def classify_crops(cut: Array) -> Classified:
+    network, calibration = builtin.load()
+    logits, embeddings = builtin.raw_outputs(network, cut)
+    unfamiliar = calibration.likeness(embeddings) < calibration.least_likeness
+    return Classified(calibration.probabilities(logits).astype(np.float32), embeddings, unfamiliar)

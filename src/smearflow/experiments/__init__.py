@@ -1,0 +1,1 @@
+"""Cross-validation, comparisons and promotion of users' models."""

@@ -1,0 +1,1 @@
+"""The recipe, what is stale under it, and how a plan is cut into batches and committed."""
