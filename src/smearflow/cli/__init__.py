@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from smearflow.cli import analysis, learning, results
+from smearflow.cli import analysis, export, learning, networks, results, serve, store, validation
 from smearflow.errors import SmearflowError
 
 app = typer.Typer(
@@ -18,19 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    analysis.demo,
-    analysis.analyze,
-    analysis.reprocess,
-    results.review,
-    results.export,
-    results.serve,
-    learning.train,
-    learning.evaluate,
-    learning.compare,
-    learning.build_network,
-):
-    app.command()(command)
+for module in (analysis, results, export, validation, serve, store, learning, networks):
+    app.add_typer(module.commands)
 
 
 def main() -> None:

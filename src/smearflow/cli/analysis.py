@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 from smearflow.cli import options as o
 from smearflow.errors import InputError
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from smearflow.pipeline.outcome import Outcome
 
 _RECIPE = ("segmenter", "features", "model", "pixel_size_um", "count", "max_cells")
+
+commands = Typer()
 
 
 def _conclude(terminal: Terminal, outcome: Outcome) -> None:
@@ -49,6 +51,7 @@ def _analyze(inputs: list[str], store: str, workers: int | None, scheduler: str 
         )
 
 
+@commands.command()
 def demo(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Where the images and the store go.")] = Path(
         "smearflow-demo"
@@ -67,6 +70,7 @@ def demo(
     print(f"To see and correct the cells: smearflow review --store {folder / 'store'}")
 
 
+@commands.command()
 def analyze(
     inputs: Annotated[list[str], Argument(metavar="INPUT", help="Images, slides, folders or s3:// URLs.")],
     store: o.Store,
@@ -91,6 +95,7 @@ def analyze(
     _analyze(inputs, store, workers, scheduler, samples=samples, sample_from=sample_from, **recipe)
 
 
+@commands.command()
 def reprocess(
     store: o.Store,
     only: Annotated[

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 from smearflow.cli import options as o
 from smearflow.errors import InputError
@@ -22,6 +22,8 @@ Segmenter = Annotated[
     str | None,
     Option(metavar="NAME", help="network, contour, threshold, spatial-fuzzy or salp-fuzzy. Default: the method's own."),
 ]
+
+commands = Typer()
 
 
 def _show(terminal: Terminal, score: Score) -> None:
@@ -45,6 +47,7 @@ def _show(terminal: Terminal, score: Score) -> None:
     terminal.refused(score.refused)
 
 
+@commands.command()
 def train(
     store: o.Store,
     labels: Annotated[
@@ -107,6 +110,7 @@ def train(
     raise Exit(bool(score.refused))
 
 
+@commands.command()
 def evaluate(
     labels: Annotated[list[str], Argument(metavar="LABELS", help=_LABELS)],
     store: Annotated[
@@ -150,6 +154,7 @@ def evaluate(
     raise Exit(bool(score.refused))
 
 
+@commands.command()
 def compare(
     experiment: Annotated[Path, Argument(metavar="EXPERIMENT.yaml", help="Which methods to run on which labels.")],
     store: o.Store,
@@ -183,21 +188,3 @@ def compare(
             "nucleus_dice",
         ]
         terminal.figures(ranking.filter(shown))
-
-
-def build_network(
-    network: Annotated[str, Argument(metavar="NETWORK", help="outliner, typer or red-shapes.")],
-    data: Annotated[Path, Argument(metavar="DATA", help="The folder of the public data sets.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Takes the network, its checkpoints and its MLflow run.")],
-    steps: Annotated[int | None, Option(metavar="N", help="Training steps. Default: as shipped.")] = None,
-    leave_out: Annotated[
-        list[str] | None, Option(metavar="SET", help="Learn nothing from this set. May be repeated.")
-    ] = None,
-) -> None:
-    """Train one of the shipped networks again. Needs the `train` extra."""
-    from smearflow.cli.running import started
-
-    with started(None, None, None) as (terminal, _):
-        from smearflow.flows.build_networks import build_network
-
-        terminal.say(f"Wrote {build_network(network, data, out, steps, leave_out)}")

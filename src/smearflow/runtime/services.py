@@ -70,9 +70,7 @@ def running(directory: StoreDirectory, cron: str, ingestion: Mapping[str, object
             children[-1].wait_for(f"{mlflow}/health")
         children[0].wait_for(f"{prefect}/api/health")
         if ingestion is not None:
-            schedule = processes.child(
-                "The schedule", "smearflow.flows.schedule", cron, json.dumps(ingestion), env=env
-            )
+            schedule = processes.child("The schedule", "smearflow.flows.schedule", cron, json.dumps(ingestion), env=env)
             children.append(stack.enter_context(schedule))
             children[-1].wait_for(f"{prefect}/api/deployments/name/ingest/inbox")
         if directory.is_local:

@@ -1,0 +1,40 @@
+"""The command that builds the shipped networks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+if TYPE_CHECKING:
+    pass
+
+_LABELS = "Tables with the columns path and label, or folders with one folder per class."
+PixelSize = Annotated[
+    float | None,
+    Option("--pixel-size", metavar="UM", help="One pixel's width in µm. Default: from metadata, else estimated."),
+]
+Segmenter = Annotated[
+    str | None,
+    Option(metavar="NAME", help="network, contour, threshold, spatial-fuzzy or salp-fuzzy. Default: the method's own."),
+]
+
+commands = Typer()
+
+
+@commands.command()
+def build_network(
+    network: Annotated[str, Argument(metavar="NETWORK", help="outliner, typer or red-shapes.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="The folder of the public data sets.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Takes the network, its checkpoints and its MLflow run.")],
+    steps: Annotated[int | None, Option(metavar="N", help="Training steps. Default: as shipped.")] = None,
+    leave_out: Annotated[
+        list[str] | None, Option(metavar="SET", help="Learn nothing from this set. May be repeated.")
+    ] = None,
+) -> None:
+    """Train one of the shipped networks again. Needs the `train` extra."""
+    from smearflow.cli.running import started
+
+    with started(None, None, None) as (terminal, _):
+        from smearflow.flows.build_networks import build_network
+
+        terminal.say(f"Wrote {build_network(network, data, out, steps, leave_out)}")

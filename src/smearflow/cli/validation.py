@@ -1,0 +1,5 @@
+"""The command that compares a store with manual counts."""
+
+from typer import Typer
+
+commands = Typer()
