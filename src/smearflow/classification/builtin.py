@@ -41,6 +41,7 @@ class Calibration:
     bias: Array  # per type
     centres: Array  # of the training cells' embeddings, of unit length
     least_likeness: float
+    blast_threshold: float = BLAST_THRESHOLD
 
     @classmethod
     def from_json(cls, text: str) -> Calibration:

@@ -1,16 +1,17 @@
 """The two shipped networks, and the conventions that training and inference share."""
 
+import os
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
-
 from smearflow.arrays import Array
 
-onnxruntime.disable_telemetry_events()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # only this, set before it loads, stops ONNX Runtime's uploader and device id
+
+import onnxruntime
 
 SEGMENTATION = Path(__file__).with_name("segmentation.onnx")
 CLASSIFIER = Path(__file__).with_name("classifier.onnx")
