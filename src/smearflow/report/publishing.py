@@ -34,30 +34,35 @@ def flagged_first(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _index_row(sample: content.Record) -> reports.Row:
+    cells = environment().get_template("index_row.html").module
+    order = f"{_ORDER[sample['screen']]} {sample['sample']}"
+    who, result = str(cells.who(sample)), str(cells.result(sample))
+    return reports.new_row(sample["sample_id"], sample["revision"], "", sample["screen"], order, who, result)
+
+
 def _write_reports(derived: Derived) -> None:
     snapshot, samples = derived.snapshot, derived.samples.set_index("sample_id", drop=False)
-    written, wanted = reports.revisions(snapshot.directory), snapshot.revisions.to_dict()
-    if written == wanted and reports.has_index(snapshot.directory):
-        return
+    directory, wanted = snapshot.directory, snapshot.revisions.to_dict()
+    index, pages = reports.IndexPage.read(directory), reports.pages(directory)
+    index.rows = {
+        key: row
+        for key, row in index.rows.items()
+        if row.revision == str(wanted.get(key)) and reports.sample_page(key) in pages
+    }
     page = environment().get_template("sample.html")
-    for ids in in_portions(
-        snapshot, pd.Index([key for key, revision in wanted.items() if written.get(key) != revision], dtype="str")
-    ):
+    for ids in in_portions(snapshot, pd.Index(sorted(wanted.keys() - index.rows.keys()), dtype="str")):
         cells = derived.cells.filter(pc.is_in(derived.cells["sample_id"], pa.array(ids, pa.string()))).to_pandas()
         contents = content.gather(snapshot.of(ids), cells)
         for sample in samples.loc[ids].to_dict("records"):
             key = sample["sample_id"]
-            reports.put_page(
-                snapshot.directory,
-                key,
-                page.render(s=sample, content=contents[key], attributes=snapshot.attributes.get(key, {})),
-            )
-    index = (
-        environment()
-        .get_template("index.html")
-        .render(samples=flagged_first(samples.reset_index(drop=True)).to_dict("records"))
-    )
-    reports.put_index(snapshot.directory, index, wanted)
+            html = page.render(s=sample, content=contents[key], attributes=snapshot.attributes.get(key, {}))
+            reports.put_page(directory, reports.sample_page(key), html)
+            index.rows[key] = _index_row(sample)
+    for name in pages - {reports.sample_page(key) for key in wanted}:
+        reports.remove_page(directory, name)
+    index.frame = environment().get_template("index.html").render()
+    index.write(directory)
 
 
 def publish(store: Store) -> Derived:

@@ -1,36 +1,182 @@
-"""Where the reports lie, and which state of each sample they show."""
+"""Where the reports lie, and which state of each sample they show.
 
-import json
-from collections.abc import Mapping
-from typing import Any
+The index page is its own record: each sample has one line in it, which names the revision that the line and the
+sample's page show. Changing one sample therefore renders one line, and no second file can fall out of step.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from html import escape
+from typing import NamedTuple
 
 from smearflow.storage.directory import StoreDirectory
 
-INDEX = "reports/index.html"
-_REVISIONS = "reports/revisions.json"
+FOLDER = "reports"
+INDEX = f"{FOLDER}/index.html"
+_PATIENT_PREFIX = "patient-"
+_ROWS_START, _ROWS_END = "<!--rows-->\n", "<!--/rows-->"
+_TOTALS = re.compile(r'(?<=<h1 id="totals">)[^<]*')
+_RESULT = "<!--result-->"  # in a row, parts who the sample is from what was found
+_ROW = '<tr data-sample="{}" data-revision="{}" data-patient="{}" data-screen="{}" data-order="{}">{}'
+_WITHDRAWN = "withdrawn"
+_WITHDRAWN_TEXT = (
+    "Being updated: the results have changed. If no analysis or review is running, "
+    "run smearflow reprocess with this store."
+)
+_WITHDRAWN_PAGE = (
+    '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1"><title>Being updated · smearflow</title>'
+    f'<body style="font: 16px system-ui, sans-serif; margin: 2em"><p>{_WITHDRAWN_TEXT}</p>'
+    '<p><a href="index.html">All samples</a></p></body></html>\n'
+)
 
 
-def has_index(directory: StoreDirectory) -> bool:
-    return (directory.root / INDEX).exists()
+class Row(NamedTuple):
+    """One sample's line of the index page."""
+
+    sample_id: str
+    revision: str  # empty once withdrawn
+    patient_page: str  # a file name, or empty
+    screen: str
+    order: str  # rows are sorted by this text
+    html: str  # the table cells and the closing tag
 
 
-def revisions(directory: StoreDirectory) -> dict[str, int]:
-    """By `sample_id`, for the pages that exist."""
-    try:
-        noted: dict[str, int] = json.loads((directory.root / _REVISIONS).read_bytes())
-    except FileNotFoundError, ValueError:
-        return {}
-    pages = set(directory.names("reports"))
-    return {key: revision for key, revision in noted.items() if f"{key}.html" in pages}
+def new_row(sample_id: str, revision: int, patient_page: str, screen: str, order: str, who: str, result: str) -> Row:
+    """Make a line of the index.
+
+    Parameters
+    ----------
+    sample_id, revision, patient_page, screen, order
+        As the fields of `Row`.
+    who, result : str
+        HTML table cells: those that name the sample, and those that go when it is withdrawn.
+    """
+    html = f"{who}{_RESULT}{result}</tr>".replace("\n", " ")
+    return Row(sample_id, str(revision), patient_page, screen, escape(order).replace("\n", " "), html)
 
 
-def put_page(directory: StoreDirectory, sample_id: str, html: str) -> None:
-    directory.put(f"reports/{sample_id}.html", html.encode(), durable=False)
+@dataclass
+class IndexPage:
+    """The index as its rows, by `sample_id`, and the HTML `frame` around them."""
+
+    frame: str = _WITHDRAWN_PAGE
+    rows: dict[str, Row] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, directory: StoreDirectory) -> IndexPage:
+        """Read a store's index. One that is missing, damaged or of an earlier release has no rows."""
+        try:
+            text = (directory.root / INDEX).read_bytes().decode()
+            head, rest = text.split(_ROWS_START, 1)
+            lines, tail = rest.split(_ROWS_END, 1)
+            rows = [_parse_row(line) for line in lines.split("\n") if line]
+        except FileNotFoundError, ValueError:
+            return cls()
+        return cls(head + _ROWS_START + _ROWS_END + tail, {row.sample_id: row for row in rows})
+
+    def write(self, directory: StoreDirectory) -> None:
+        """Replace the store's index."""
+        lines = [_ROW.format(*row) + "\n" for row in sorted(self.rows.values(), key=lambda row: row.order)]
+        frame = _TOTALS.sub(self._totals(), self.frame)
+        put_page(directory, "index.html", frame.replace(_ROWS_START, _ROWS_START + "".join(lines), 1))
+
+    def _totals(self) -> str:
+        screens = Counter(row.screen for row in self.rows.values())
+        parts = ["1 sample" if len(self.rows) == 1 else f"{len(self.rows):,} samples"]
+        for screen, words in (("flagged", "flagged"), ("inconclusive", "inconclusive"), (_WITHDRAWN, "being updated")):
+            if screens[screen]:
+                parts.append(f"{screens[screen]:,} {words}")
+        return ", ".join(parts)
 
 
-def put_index(directory: StoreDirectory, html: str, shown: Mapping[Any, int]) -> None:
-    """Also removes the pages of samples that are no more."""
-    for gone in revisions(directory).keys() - shown.keys():
-        directory.remove(f"reports/{gone}.html")
-    directory.put(INDEX, html.encode())
-    directory.put(_REVISIONS, json.dumps(shown).encode())
+def _parse_row(line: str) -> Row:
+    _, sample_id, _, revision, _, patient_page, _, screen, _, order, rest = line.split('"', 10)
+    return Row(sample_id, revision, patient_page, screen, order, rest.removeprefix(">"))
+
+
+def sample_page(sample_id: str) -> str:
+    """The file name of a sample's page, in the reports folder."""
+    return f"{sample_id}.html"
+
+
+def patient_page(patient: str) -> str:
+    """The file name of a patient's page, in the reports folder.
+
+    Examples
+    --------
+    >>> patient_page("P7") == patient_page("p7")
+    False
+    """
+    return f"{_PATIENT_PREFIX}{hashlib.sha256(patient.encode()).hexdigest()[:20]}.html"
+
+
+def pages(directory: StoreDirectory) -> set[str]:
+    """The file names of the samples' and patients' pages that exist."""
+    ours = re.compile(rf"({_PATIENT_PREFIX})?[0-9a-f]{{12}}[\w-]*\.html|revisions\.json")  # the latter is format 1's
+    return set(filter(ours.fullmatch, directory.names(FOLDER)))
+
+
+def put_page(directory: StoreDirectory, name: str, html: str) -> None:
+    """Write the page with the file name `name`."""
+    directory.put(f"{FOLDER}/{name}", html.encode(), durable=False)
+
+
+def remove_page(directory: StoreDirectory, name: str) -> None:
+    """Delete the page with the file name `name`, if it exists."""
+    directory.remove(f"{FOLDER}/{name}")
+
+
+def _pages_of(index: IndexPage, sample_ids: list[str]) -> set[str]:
+    patients = {index.rows[key].patient_page for key in sample_ids if key in index.rows}
+    return {sample_page(key) for key in sample_ids} | (patients - {""})
+
+
+def _withdrawn(row: Row) -> Row:
+    who = row.html.partition(_RESULT)[0]
+    html = f'{who}{_RESULT}<td colspan="9" class="soft">{_WITHDRAWN_TEXT}</td></tr>'
+    return row._replace(revision="", screen=_WITHDRAWN, order="", html=html)
+
+
+def withdraw(directory: StoreDirectory, sample_ids: Iterable[str] | None = None) -> None:
+    """Take verdicts out of the reports, before a write that may change them.
+
+    A run that is stopped then leaves no page with a verdict that the store no longer holds. Publishing puts them back.
+
+    Parameters
+    ----------
+    directory : StoreDirectory
+    sample_ids : iterable of str, optional
+        All samples if left out.
+    """
+    if not (directory.root / INDEX).exists() and not pages(directory):
+        return
+    index = IndexPage.read(directory)
+    chosen = list(index.rows if sample_ids is None else sample_ids)
+    shown = [key for key in chosen if key in index.rows and index.rows[key].screen != _WITHDRAWN]
+    if shown or not index.rows:
+        index.rows.update({key: _withdrawn(index.rows[key]) for key in shown})
+        index.write(directory)
+    for name in pages(directory) if sample_ids is None else _pages_of(index, chosen):
+        if (directory.root / FOLDER / name).exists():
+            put_page(directory, name, _WITHDRAWN_PAGE)
+
+
+def forget(directory: StoreDirectory, sample_ids: Iterable[str]) -> None:
+    """Delete some samples' pages, their patients' pages and their lines of the index.
+
+    Parameters
+    ----------
+    directory : StoreDirectory
+    sample_ids : iterable of str
+    """
+    index, chosen = IndexPage.read(directory), list(sample_ids)
+    for name in _pages_of(index, chosen):
+        remove_page(directory, name)
+    if (directory.root / INDEX).exists():
+        for key in chosen:
+            index.rows.pop(key, None)
+        index.write(directory)
