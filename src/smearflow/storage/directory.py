@@ -1,7 +1,10 @@
 """Where a store keeps things, and how a file is put there whole."""
 
+import hmac
 import json
 import os
+import secrets
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +22,9 @@ from smearflow.paths import locate, open_path
 FORMAT = 1
 MARKER = "smearflow.json"
 EXPORT_MARKER = ".smearflow-export"  # a folder with either holds no input
+SECRET = "secret"
 _DRAFT = ".draft"
+_SECRET_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,34 @@ class StoreDirectory:
             finally:
                 draft.unlink(missing_ok=True)
 
+    def secret(self, purpose: str) -> str:
+        """A key that only those who can read the store have. It never changes, and goes into backups.
+
+        Parameters
+        ----------
+        purpose : str
+            Such as "review" or "anonymous". One purpose's key tells nothing of another's.
+
+        Returns
+        -------
+        str
+            64 hexadecimal digits.
+        """
+        return hmac.new(self._master_secret(), purpose.encode(), "sha256").hexdigest()
+
+    def _master_secret(self) -> bytes:
+        path = self.root / SECRET
+        with self.writing():
+            if not path.exists():
+                with suppress(FileExistsError), path.open("xb") as file:  # of two that start at once, one wins
+                    _keep_private(path, 0o600)
+                    file.write(secrets.token_hex(_SECRET_BYTES).encode())
+            for _ in range(50):
+                if secret := path.read_bytes():
+                    return secret
+                time.sleep(0.1)  # the winner has yet to write it
+        raise StoreError(f"{path} is empty. Delete it, and smearflow makes a new one.")
+
     def put_table(self, name: str, table: pa.Table, *, plain: bool = False) -> None:
         """`plain` skips dictionaries and statistics, which cost a table of measurements more than they save."""
         sink = pa.BufferOutputStream()
@@ -92,6 +125,19 @@ class StoreDirectory:
         )
 
 
+def _keep_private(path: Path | UPath, mode: int) -> None:
+    if isinstance(path, Path):
+        with suppress(OSError):  # exFAT and some shares have no permissions, which `status` reports
+            path.chmod(mode)
+
+
+def _create(directory: StoreDirectory) -> None:
+    if directory.is_local:
+        directory.root.mkdir(parents=True, exist_ok=True)
+        _keep_private(directory.root, 0o700)
+    directory.put(MARKER, json.dumps({"format": FORMAT}).encode())
+
+
 def _is_foreign(directory: StoreDirectory) -> bool:
     names = [name for name in directory.names("") if name not in (".DS_Store", "Thumbs.db", "lost+found")]
     return bool(names) and MARKER not in names
@@ -109,7 +155,7 @@ def open_directory(location: str | os.PathLike[str], *, create: bool = False) ->
         if not (directory.root / MARKER).exists():
             if not create:
                 raise StoreError(f"There is no smearflow store at {location}. `smearflow analyze` makes one.")
-            directory.put(MARKER, json.dumps({"format": FORMAT}).encode())
+            _create(directory)
         found = int(json.loads((directory.root / MARKER).read_bytes())["format"])
     except StoreError:
         raise
