@@ -1,4 +1,4 @@
-"""White cell outlines, measurements, types and counts from blood smear images. For research, not for diagnosis."""
+"""Segment, measure, classify and count the white cells in blood smear images. For research, not for diagnosis."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from smearflow.flows.compare import compare
     from smearflow.flows.train import evaluate, train
     from smearflow.storage.store import Store, open_store
+
+    __version__: str
 
 __all__ = [
     "ImageError",
@@ -39,6 +41,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("smearflow")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"smearflow.{module}"), name)
@@ -46,4 +50,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

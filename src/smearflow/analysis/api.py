@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.internals import create_dataframe_from_blocks
 
 from smearflow.analysis import classifying, segmenting
 from smearflow.arrays import Columns, Labels
@@ -113,7 +112,7 @@ def measure(
     size_um, source = picture.scale(pixel_size_um)
     size_um = size_um or 1 / maps.estimate(shipped.load(shipped.SEGMENTATION), picture.rgb).image_px_per_um
     numbers, values = masks.measure_cells(picture.rgb, masks.numbered(cells, 1 / size_um), nuclei, chosen, 1 / size_um)
-    blocks = [(numbers[None], np.arange(1)), (values.T, np.arange(values.shape[1]) + 1)]
-    table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(numbers)), chosen.index_with_cell.view())
+    table = pd.DataFrame(values, columns=chosen.index, copy=False)
+    table.insert(0, "cell", numbers)
     table.attrs = {"pixel_size_um": size_um, "pixel_size_source": source}
     return table

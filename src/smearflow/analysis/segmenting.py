@@ -91,6 +91,7 @@ class Segmented:
 
 
 def segment(picture: Picture, segmenter: str = "network", pixel_size_um: float | None = None) -> Segmented:
+    segmenters.check(segmenter)
     size_um, source = picture.scale(pixel_size_um)
     found = maps.predict(shipped.load(shipped.SEGMENTATION), picture.rgb, 1 / size_um if size_um else None)
     if quality.is_other_picture(found):

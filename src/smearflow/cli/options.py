@@ -1,12 +1,20 @@
 """The options that several commands share."""
 
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from smearflow.errors import InputError
 
-Store = Annotated[str, Option("--store", metavar="DIR", help="The folder or s3:// URL that holds the results.")]
+if TYPE_CHECKING:
+    from smearflow.pipeline.recipe import Recipe
+
+Store = Annotated[
+    str,
+    Option("--store", metavar="DIR", envvar="SMEARFLOW_STORE", help="The folder or s3:// URL that holds the results."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
 PixelSize = Annotated[
     str | None,
     Option(
@@ -18,14 +26,25 @@ Samples = Annotated[
 ]
 Features = Annotated[
     str | None,
-    Option(metavar="SET", help="standard (the default), full, or families with commas between, such as shape,wavelet."),
+    Option(
+        metavar="SET",
+        help="standard (the default), full, or families with commas between: shape,wavelet,package.module:callable.",
+    ),
 ]
 Model = Annotated[
     str | None,
-    Option(metavar="NAME", help="A model that `train` registered, as NAME or NAME/VERSION. Default: builtin."),
+    Option(
+        metavar="NAME",
+        help="builtin (the default), or a model that `train` registered: NAME (its champion), NAME/VERSION, "
+        "NAME@ALIAS or a models:/ address.",
+    ),
 ]
 Segmenter = Annotated[
-    str | None, Option(metavar="NAME", help="network (the default), contour, threshold, spatial-fuzzy or salp-fuzzy.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="network (the default), contour, threshold, spatial-fuzzy, salp-fuzzy, or package.module:callable.",
+    ),
 ]
 SampleFrom = Annotated[
     str | None,
@@ -42,14 +61,48 @@ Count = Annotated[
 MaxCells = Annotated[
     int | None, Option(metavar="N", help="Stop each slide after this many white cells; 0 for no limit.")
 ]
+CellMasks = Annotated[
+    str | None,
+    Option(
+        metavar="PATTERN",
+        help="Ready masks to use in place of a segmenter: a folder of PNGs named as the images are, or a pattern such "
+        "as '{dir}/{stem}_cells.tif'.",
+    ),
+]
+NucleusMasks = Annotated[str | None, Option(metavar="PATTERN", help="The nuclei's masks, named likewise.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Local worker processes. Default: one per core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")]
 
 
 def pixel_size_um(text: str | None) -> float | Literal["auto"] | None:
+    """Read the value of --pixel-size, with a decimal point or a decimal comma."""
     if text in (None, "auto"):
         return "auto" if text else None
     try:
         return float(str(text).replace(",", "."))
     except ValueError:
         raise InputError(f"--pixel-size takes a number of µm, such as 0.1, not {text!r}.") from None
+
+
+@dataclass(frozen=True)
+class RecipeOptions:
+    """The recipe as it is typed. With `signatures.spread`, a parameter of this type gives a command all of these."""
+
+    pixel_size: PixelSize = None
+    samples: Samples = None
+    features: Features = None
+    model: Model = None
+    segmenter: Segmenter = None
+    sample_from: SampleFrom = None
+    count: Count = None
+    max_cells: MaxCells = None
+    cell_masks: CellMasks = None
+    nucleus_masks: NucleusMasks = None
+
+    def recipe(self) -> Recipe:
+        """Raises InputError for an option that cannot be used."""
+        from smearflow.pipeline.recipe import Recipe
+
+        options = asdict(self)
+        size_um = pixel_size_um(options.pop("pixel_size"))
+        return Recipe(pixel_size_um=size_um, **options)

@@ -1,8 +1,9 @@
-"""The segmenters that users ask for by name. Each module has `segment(rgb, maps) -> (cell_mask, nucleus_mask)`."""
+"""The segmenters that users ask for by name: ours, each a module with `segment(rgb, maps)`, and their own."""
 
 from collections.abc import Callable
 from importlib import import_module
 
+from smearflow import extensions
 from smearflow.arrays import Labels, Rgb
 from smearflow.errors import InputError
 from smearflow.networks import shipped
@@ -10,20 +11,32 @@ from smearflow.segmentation.maps import Maps
 
 Segmenter = Callable[[Rgb, Maps], tuple[Labels, Labels]]
 NAMES = ("network", "contour", "threshold", "spatial-fuzzy", "salp-fuzzy")
-_VERSION = 2  # raise it when a change moves outlines, and stores will outline again
+_VERSION = 3  # raise it when a change moves outlines, and stores will segment again
+
+
+def extension(name: str) -> extensions.Extension | None:
+    """The user's segmenter of this name, or None for one of ours. Raises InputError if it is neither."""
+    if name in NAMES:
+        return None
+    if found := extensions.find("segmenters", name):
+        return found
+    choices = ", ".join([*NAMES, *extensions.installed("segmenters")])
+    raise InputError(f"There is no segmenter {name!r}. Choose among {choices}, or name your own as module:function.")
 
 
 def check(name: str) -> None:
-    if name not in NAMES:
-        raise InputError(f"There is no segmenter {name!r}. Choose among {', '.join(NAMES)}.")
+    """Raise InputError unless there is a segmenter of this name."""
+    extension(name)
 
 
 def get(name: str) -> Segmenter:
-    check(name)
+    """One of the segmenters in NAMES."""
     segmenter: Segmenter = import_module(f"smearflow.segmentation.{name.replace('-', '_')}").segment
     return segmenter
 
 
-def version() -> str:
-    """Whichever segmenter outlines the white cells, the network gives the scale and the red cells."""
-    return f"{_VERSION}-{shipped.digest(shipped.SEGMENTATION)}-{shipped.digest(shipped.RED_SHAPES)[:4]}"
+def version(name: str = "network") -> str:
+    """Changes when a segmenter's results would. With any segmenter, the network gives the scale and the red cells."""
+    ours = f"{_VERSION}-{shipped.digest(shipped.SEGMENTATION)}-{shipped.digest(shipped.RED_SHAPES)[:4]}"
+    theirs = extension(name)
+    return f"{ours}+{theirs.version}" if theirs else ours
