@@ -33,6 +33,7 @@ OUTLINED = {
     "red_tallies": _FLOATS,
     "mask_array": _TEXT,
     "mask_slot": _INT,
+    "thumbprint": _TEXT,
 }
 BATCHES = {"outline_batch": _TEXT, "feature_batch": _TEXT, "type_batch": _TEXT}
 
