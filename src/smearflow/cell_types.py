@@ -25,6 +25,8 @@ COARSE = {
 GROUP_OF = {label: label for label in LABELS} | {label: group for group, labels in COARSE.items() for label in labels}
 GROUPS = tuple(dict.fromkeys(GROUP_OF.values()))
 NOT_WHITE = ("erythroblast", "smudge", "platelet")
+IMMATURE = ("blast", "promyelocyte")  # one of these in blood is a finding
+OTHER = "other"  # a white cell of a laboratory's own class that maps to no type
 COLOURS = dict(
     zip(
         LABELS,

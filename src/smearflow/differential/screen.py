@@ -1,108 +1,144 @@
-"""The leukaemia screen: flagged, inconclusive or not_flagged, with the reasons in words."""
+"""The leukaemia screen's rules: flagged, inconclusive or not_flagged, with the reasons in words."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
-from scipy.special import betainc
+from scipy.special import bdtrc
 
-from smearflow.differential.intervals import exact_interval
+from smearflow.cell_types import IMMATURE
+from smearflow.differential import excess
+from smearflow.differential.screen_fit import ScreenFit
+from smearflow.differential.settings import AgeBand
 
 FLAGGED, INCONCLUSIVE, NOT_FLAGGED = "flagged", "inconclusive", "not_flagged"
-LEAST_CELLS = 100
 ACUTE_PCT = 20
-_CHANCE = 0.025  # of each test firing on the classifier's false calls alone
-_IMMATURE = ("blast", "promyelocyte")
-_WORTH_A_LOOK = 0.15  # of those two types' probabilities together
-_CLEAR = 0.85, 0.95  # between these a cell counts in part, so that no verdict hangs on a hundredth
+_CHANCE = 0.01  # of each test firing on the classifier's false calls alone
+_LEAST_UNREVIEWED_TO_FLAG = 3
 _MOST_UNFAMILIAR = 0.25
-_MOST_UNFIT = 0.25
+_MOST_FROM_UNFIT_IMAGES = 0.25
+_MOST_UNREAD_IMAGES = 0.02
+
+# What the rules need to know besides the cells, for a sample whose files were all read.
+NOTHING_MISSING = {
+    "n_images": 0,
+    "n_pending": 0,
+    "n_refused": 0,
+    "n_unread_images": 0,
+    "n_unfit_cells": 0,
+    "image_problems": "",
+    "earlier_classifier": False,
+    "n_confirmed_blast": 0,
+    "n_confirmed_promyelocyte": 0,
+}
+
+type Sample = Mapping[Any, Any]
 
 
-class Sign(NamedTuple):
-    """Evidence summed over a sample's white cells, and how much of it a normal cell gives on average."""
+class Verdict(NamedTuple):
+    """`screen` is one of the three values. `urgent` marks a flag that suggests acute promyelocytic leukaemia."""
 
-    column: str
-    false_rate: float
-    words: str
-
-
-_PROMYELOCYTES = Sign(
-    "n_promyelocyte",
-    0.015,
-    "{} of {} white cells are typed as promyelocytes, as in acute promyelocytic leukaemia, an emergency",
-)
-SIGNS = (
-    Sign("n_blast", 0.05, "{} of {} white cells are typed as blasts"),
-    _PROMYELOCYTES,
-    Sign("clear_immaturity_score", 0.006, "About {} of {} white cells are almost surely blasts or promyelocytes"),
-    Sign("immaturity_score", 0.024, "Cells that may be blasts or promyelocytes give a score of {} in {} white cells"),
-)
-# The share, in percent, that the lower end of a type's interval must pass.
-EXCESS_PCT = {"lymphocyte": 55, "reactive_lymphocyte": 10, "monocyte": 15, "immature_granulocyte": 5}
-EXCESS_PER_100 = {"smudge": 25, "erythroblast": 3}
-_PLURALS = {"smudge": "smudge cells"}
-
-
-def evidence(cells: pd.DataFrame) -> dict[str, pd.Series]:
-    """The signs that rest on probabilities. Those know more than the top label, but a person's label overrules them."""
-    unchecked = cells.corrected_by.isna()
-    blast, promyelocyte = (cells[f"p_{name}"].where(unchecked, 1.0 * (cells.label == name)) for name in _IMMATURE)
-    # Normal cells often get a little probability of being a blast, and seldom any of being a promyelocyte.
-    score = (blast**2 + 2 * promyelocyte) * (blast + promyelocyte > _WORTH_A_LOOK)
-    clear = ((blast + promyelocyte - _CLEAR[0]) / (_CLEAR[1] - _CLEAR[0])).clip(0, 1)
-    return {"clear_immaturity_score": clear, "immaturity_score": score}
+    screen: str
+    reasons: str
+    urgent: bool
 
 
 def suspicious(cells: pd.DataFrame) -> pd.Series:
-    """The cells that a person should look at first."""
-    unsure = cells.corrected_by.isna() & (cells.p_blast + cells.p_promyelocyte > _WORTH_A_LOOK)
-    return cells.label.isin(_IMMATURE) | unsure
+    """The cells that a page shows first: those to review, and the blasts and promyelocytes."""
+    return cells.to_review | cells.label.isin(IMMATURE)
 
 
-def _plural(name: str) -> str:
-    return _PLURALS.get(name, name.replace("_", " ") + "s")
+def _counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _beyond_chance(hits: float, total: int, rate: float) -> bool:
-    """The binomial test, which the incomplete beta function carries over to fractions of a hit."""
-    return bool(hits > 1 and betainc(hits, total - hits + 1, rate) < _CHANCE)
+def _beyond_chance(hits: int, total: int, false_rate: float) -> bool:
+    """The one-sided binomial test."""
+    return hits >= _LEAST_UNREVIEWED_TO_FLAG and bool(bdtrc(hits - 1, total, false_rate) < _CHANCE)
 
 
-def _flags(sample: Mapping[Any, Any]) -> Iterator[str]:
+def _promyelocyte_flags(sample: Sample, fit: ScreenFit) -> Iterator[str]:
+    total, found = sample["n_counted"], sample["n_promyelocyte"]
+    if sample["n_confirmed_promyelocyte"]:
+        yield f"A person confirmed {_counted(sample['n_confirmed_promyelocyte'], 'promyelocyte')}."
+    if _beyond_chance(found, total, fit.promyelocyte_rate):
+        yield f"{found} of {total} white cells are promyelocytes, as in acute promyelocytic leukaemia, an emergency."
+
+
+def _blast_flags(sample: Sample, fit: ScreenFit) -> Iterator[str]:
     total = sample["n_counted"]
-    if confirmed := sample["n_confirmed_blast"]:
-        yield f"A person confirmed {confirmed} blast{'s' * (confirmed > 1)}."
-    shown = [sign for sign in SIGNS if _beyond_chance(min(sample[sign.column], total), total, sign.false_rate)]
-    for sign in shown:
-        if sign in (shown[0], _PROMYELOCYTES):
-            yield f"{sign.words.format(round(sample[sign.column]), total)}: more than false calls explain."
-    if shown and sample["blast_pct"] >= ACUTE_PCT:
-        yield f"Blasts are at or above {ACUTE_PCT}%, the classical mark of acute leukaemia."
-    for name, limit in EXCESS_PCT.items():
-        if sample[f"{name}_low"] > limit:
-            yield f"A marked excess of {_plural(name)}: {sample[f'{name}_pct']:.0f}%."
-    for name, limit in EXCESS_PER_100.items():
-        found = sample[f"n_{name}"]
-        if found > 2 and exact_interval(found, found + total)[0] > limit / (100 + limit):
-            yield f"A marked excess of {_plural(name)}: {found} beside {total} white cells."
+    if sample["n_confirmed_blast"]:
+        yield f"A person confirmed {_counted(sample['n_confirmed_blast'], 'blast')}."
+    beyond = "blasts or promyelocytes: more than the classifier's errors explain."
+    if _beyond_chance(sample["n_suspect"], total, fit.suspect_rate):
+        yield f"{sample['n_suspect']} of {total} white cells look like {beyond}"
+    elif _beyond_chance(sample["n_sure"], total, fit.sure_rate):
+        yield f"{sample['n_sure']} of {total} white cells are almost surely {beyond}"
 
 
-def _doubts(sample: Mapping[Any, Any]) -> Iterator[str]:
-    total, images = sample["n_counted"], sample["n_images"]
+def _missing_evidence(sample: Sample, least_cells: int) -> Iterator[str]:
+    total = sample["n_counted"]
     if sample["n_pending"]:
-        yield f"{sample['n_pending']} images or regions are not analysed yet. Run the analysis again."
-    if total < LEAST_CELLS:
-        yield f"Only {total} white cells were counted, of the {LEAST_CELLS} needed."
+        waiting = _counted(sample["n_pending"], "image")
+        yield f"Not analysed yet: {waiting}. Run the analysis again once every file has arrived."
+    if sample["n_refused"]:
+        refused = _counted(sample["n_refused"], "file")
+        yield f"{refused} could not be read. Replace what is damaged, or take it out with `smearflow remove --file`."
+    problems = f" ({sample['image_problems']})" if sample["image_problems"] else ""
+    if sample["n_unread_images"] > _MOST_UNREAD_IMAGES * sample["n_images"]:
+        yield (
+            f"{sample['n_unread_images']} of {sample['n_images']} images gave no cell to count{problems}. "
+            "Look at them: add any missed cell, or replace or remove them."
+        )
+    if sample["n_unfit_cells"] > _MOST_FROM_UNFIT_IMAGES * total:
+        yield f"{sample['n_unfit_cells']} cells come from unfit images{problems}. Review them, or take better images."
+    if total < least_cells:
+        yield f"Only {total} white cells were counted, of the {least_cells} needed. Add images."
     if sample["n_unfamiliar"] > _MOST_UNFAMILIAR * total:
-        yield f"{sample['n_unfamiliar']} of {total} white cells are unlike those that the model knows."
-    if sample["n_unfit_cells"] > _MOST_UNFIT * total or (sample["n_unfit_images"] and total < LEAST_CELLS):
-        yield f"{sample['n_unfit_images']} of {images} images are unfit: {sample['image_problems']}."
+        yield f"{sample['n_unfamiliar']} of {total} white cells are unlike those that the model knows. Review them."
+    if sample["earlier_classifier"]:
+        yield "An earlier classifier, whose error rates are not known, made these results. Run `smearflow reprocess`."
 
 
-def screen(sample: Mapping[Any, Any]) -> tuple[str, str]:
-    """The verdict on a row of counts, and its reasons."""
-    flags, doubts = list(_flags(sample)), list(_doubts(sample))
-    if flags or doubts:
-        return FLAGGED if flags else INCONCLUSIVE, " ".join(flags + doubts)
-    return NOT_FLAGGED, f"Blasts may still be up to {sample['blast_high']:.1f}%. This does not exclude leukaemia."
+def screen(sample: Sample, fit: ScreenFit, band: AgeBand, least_cells: int) -> Verdict:
+    """Judge one sample.
+
+    Parameters
+    ----------
+    sample : mapping
+        Its row of `counts.differential`, `counts.absolute` and `evidence.tally`, and the keys of `NOTHING_MISSING`.
+    fit : ScreenFit
+        The classifier's error rates.
+    band : AgeBand
+        The limits at the patient's age.
+    least_cells : int
+        White cells without which the sample is not cleared.
+
+    Returns
+    -------
+    Verdict
+    """
+    promyelocytes, blasts = list(_promyelocyte_flags(sample, fit)), list(_blast_flags(sample, fit))
+    if blasts and sample["blast_pct"] >= ACUTE_PCT:
+        blasts.append(f"Blasts are at or above {ACUTE_PCT}%, the classical mark of acute leukaemia.")
+    certain, possible = excess.find(sample, band)
+    flags = promyelocytes + blasts + certain
+
+    doubts = list(_missing_evidence(sample, least_cells))
+    if flags:
+        return Verdict(FLAGGED, " ".join(flags + doubts), urgent=bool(promyelocytes))
+    if sample["n_counted"] >= least_cells:
+        doubts += possible
+    if sample["n_to_review"]:
+        waiting = _counted(sample["n_to_review"], "unreviewed cell")
+        doubts.insert(0, f"{waiting} may be a blast or promyelocyte. The verdict follows once a person has looked.")
+    if doubts:
+        return Verdict(INCONCLUSIVE, " ".join(doubts), urgent=False)
+
+    bound = f"Blasts may still be up to {sample['blast_bound']:.1f}%, allowing for those that the classifier misses"
+    if sample["n_unreviewed_monocyte"]:
+        bound += f" and counting {_counted(sample['n_unreviewed_monocyte'], 'unreviewed monocyte')} with them"
+    remarks = [f"{bound}."]
+    if sample["n_other"]:
+        remarks.append(f"A person put {_counted(sample['n_other'], 'cell')} in the laboratory's own classes.")
+    return Verdict(NOT_FLAGGED, " ".join([*remarks, "This does not exclude leukaemia."]), urgent=False)
