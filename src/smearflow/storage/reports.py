@@ -130,9 +130,16 @@ def remove_page(directory: StoreDirectory, name: str) -> None:
     directory.remove(f"{FOLDER}/{name}")
 
 
-def _pages_of(index: IndexPage, sample_ids: list[str]) -> set[str]:
+def _pages_of(index: IndexPage, sample_ids: list[str]) -> list[str]:
     patients = {index.rows[key].patient_page for key in sample_ids if key in index.rows}
-    return {sample_page(key) for key in sample_ids} | (patients - {""})
+    return [*(patients - {""}), *map(sample_page, sample_ids)]
+
+
+def _shows_a_verdict(directory: StoreDirectory, name: str) -> bool:
+    try:
+        return (directory.root / FOLDER / name).stat().st_size != len(_WITHDRAWN_PAGE.encode())
+    except FileNotFoundError:
+        return False
 
 
 def _withdrawn(row: Row) -> Row:
@@ -152,17 +159,18 @@ def withdraw(directory: StoreDirectory, sample_ids: Iterable[str] | None = None)
     sample_ids : iterable of str, optional
         All samples if left out.
     """
-    if not (directory.root / INDEX).exists() and not pages(directory):
+    # A sample's own page is withdrawn last and published first, so it tells whether anything is left to do.
+    if sample_ids is None:
+        names = [name for name in pages(directory) if name.endswith(".html") and not name.startswith(_PATIENT_PREFIX)]
+        sample_ids = [name.removesuffix(".html") for name in names]
+    chosen = [key for key in sample_ids if _shows_a_verdict(directory, sample_page(key))]
+    if not chosen:
         return
     index = IndexPage.read(directory)
-    chosen = list(index.rows if sample_ids is None else sample_ids)
-    shown = [key for key in chosen if key in index.rows and index.rows[key].screen != _WITHDRAWN]
-    if shown or not index.rows:
-        index.rows.update({key: _withdrawn(index.rows[key]) for key in shown})
-        index.write(directory)
-    for name in pages(directory) if sample_ids is None else _pages_of(index, chosen):
-        if (directory.root / FOLDER / name).exists():
-            put_page(directory, name, _WITHDRAWN_PAGE)
+    index.rows.update({key: _withdrawn(index.rows[key]) for key in chosen if key in index.rows})
+    index.write(directory)
+    for name in _pages_of(index, chosen):
+        put_page(directory, name, _WITHDRAWN_PAGE)
 
 
 def forget(directory: StoreDirectory, sample_ids: Iterable[str]) -> None:
