@@ -3,83 +3,89 @@
 import numpy as np
 import pandas as pd
 
-from smearflow.arrays import Columns
+from smearflow.arrays import Array, Columns
+from smearflow.differential import red_grades
 from smearflow.differential.intervals import share_columns
+from smearflow.differential.red_grades import LEAST_FREE_CELLS as LEAST_FREE_CELLS
+from smearflow.differential.red_grades import Share
 from smearflow.red_cells import BY_SIZE, SHAPES
 
-LEAST_FREE_CELLS = 200
-LEAST_FOR_SCHISTOCYTES = 1000
 TALLIES = (
     "n_red_cells",
     "n_platelets",
     "n_clumped_platelets",
     "red_um_sum",
     "red_um2_sum",
-    *(f"n_{s}" for s in SHAPES),
+    *(f"n_{shape}" for shape in SHAPES),
 )
-# The share, in percent, that the lower end of a shape's interval must pass to be remarked on.
-_REMARK_PCT = dict.fromkeys(SHAPES[1:], 10.0) | {
-    "ovalocyte": 20.0,
-    "hypochromic": 20.0,
-    "teardrop": 3.0,
-    "schistocyte": 1.0,
-}
-_LEAST_CLUMPED = 0.2
+_CLUMPED_SHARE, _CLUMPED_NUMBER = 0.2, 5  # of platelets, above both of which the count is remarked on
 
 
 def tally(red: Columns, platelets: Columns) -> list[float]:
-    """TALLIES of one image. Shapes and sizes are those of the cells that lie free."""
+    """The `TALLIES` of one image, from its red cells and platelets. Shapes and sizes are those of the free cells."""
     diameters, shapes = red["diameter_um"][red["free"]].astype(float), red["counted_as"][red["free"]]
     totals = [len(red["x"]), len(platelets["x"]), platelets["in_clump"].sum(), diameters.sum(), diameters @ diameters]
     return [float(value) for value in (*totals, *(shapes[:, None] == SHAPES).sum(axis=0))]
 
 
-def _findings(row: dict[str, float], estimated: bool, clumped: bool) -> str:
-    if row["n_free_red_cells"] < LEAST_FREE_CELLS:
-        notes = [
-            f"Only {row['n_free_red_cells']:.0f} red cells lie free, of the {LEAST_FREE_CELLS} needed for a figure."
-        ]
-    else:
-        notes = [
-            f"Raised: {shape.replace('_', ' ')}, {row[f'red_{shape}_pct']:.1f}%."
-            for shape, limit in _REMARK_PCT.items()
-            if row[f"red_{shape}_low"] > limit
-        ] or ["No red cell shape is raised."]
-        if row["n_free_red_cells"] < LEAST_FOR_SCHISTOCYTES:
-            notes.append(f"Schistocytes need {LEAST_FOR_SCHISTOCYTES:,} free red cells.")
-        if estimated:
-            notes.append(
-                "Size, macrocytes and microcytes are left out: the scale was estimated from the cells themselves."
-            )
-    return " ".join(notes + ["Platelets clump, so their count is too low."] * clumped)
+def _sizes(sums: Columns, free: Array, estimated: Array) -> dict[str, Array]:
+    enough = np.where(free >= LEAST_FREE_CELLS, free, np.nan)
+    mean_um = sums["red_um_sum"] / enough
+    spread_um = np.sqrt(np.maximum(sums["red_um2_sum"] / enough - mean_um**2, 0))
+    red = sums["n_red_cells"]
+    return {
+        "n_red_cells": red.astype(int),
+        "n_free_red_cells": free,
+        "red_diameter_um": np.where(estimated, np.nan, mean_um),
+        "red_diameter_cv_pct": 100 * spread_um / np.maximum(mean_um, 1e-9),
+        "platelets_per_1000_red": 1000 * sums["n_platelets"] / np.where(red >= LEAST_FREE_CELLS, red, np.nan),
+    }
 
 
 def summary(tallies: pd.DataFrame, estimated: pd.Series) -> pd.DataFrame:
-    """From TALLIES summed per sample, and whether any of a sample's pixel sizes was estimated."""
-    free = tallies[[f"n_{shape}" for shape in SHAPES]].sum(axis=1).to_numpy()
-    enough = np.where(free >= LEAST_FREE_CELLS, 1, np.nan)
-    sized = np.where(estimated, np.nan, enough)
-    mean = tallies.red_um_sum.to_numpy() / np.maximum(free, 1)
-    spread = np.sqrt(np.maximum(tallies.red_um2_sum.to_numpy() / np.maximum(free, 1) - mean**2, 0))
-    red = tallies.n_red_cells.to_numpy()
-    columns = {
-        "n_red_cells": red.astype(int),
-        "n_free_red_cells": free.astype(int),
-        "red_diameter_um": mean * sized,
-        "red_diameter_cv_pct": 100 * spread / np.maximum(mean, 1e-9) * enough,
-        "platelets_per_1000_red": 1000
-        * tallies.n_platelets.to_numpy()
-        / np.where(red >= LEAST_FREE_CELLS, red, np.nan),
-    }
+    """Sizes, shapes and their grades.
+
+    Parameters
+    ----------
+    tallies : DataFrame
+        `TALLIES`, summed per sample.
+    estimated : Series of bool
+        Whether any of a sample's pixel sizes was estimated from its cells, which then cannot be measured by it.
+
+    Returns
+    -------
+    DataFrame
+        For each shape a percentage and its interval, which are null with too few cells unless the shape is raised;
+        `red_SHAPE_grade`, which is empty unless it is; and `red_findings`, in words.
+    """
+    sums = {str(name): values.to_numpy() for name, values in tallies.items()}
+    unscaled = estimated.to_numpy(bool)
+    free = np.sum([sums[f"n_{shape}"] for shape in SHAPES], axis=0).astype(int)
+    sums["n_normal"] = sums["n_normal"] + unscaled * sum(sums[f"n_{size}"] for size in BY_SIZE)
+    columns = _sizes(sums, free, unscaled)
+
+    measured: list[dict[str, Share]] = [{} for _ in free]
+    grades = {}
     for shape in SHAPES:
-        hits = tallies[f"n_{shape}"].to_numpy()
-        if shape == "normal":
-            hits = hits + estimated.to_numpy() * tallies[[f"n_{size}" for size in BY_SIZE]].sum(axis=1).to_numpy()
-        shown = sized if shape in BY_SIZE else enough
-        if shape == "schistocyte":
-            shown = np.where(free >= LEAST_FOR_SCHISTOCYTES, 1, np.nan)
-        columns |= {name: values * shown for name, values in share_columns(f"red_{shape}", hits, free).items()}
-    table = pd.DataFrame(columns, index=tallies.index)
-    clumped = tallies.n_clumped_platelets > np.maximum(_LEAST_CLUMPED * tallies.n_platelets, 5)
-    rows = zip(table.to_dict("records"), estimated, clumped, strict=True)
-    return table.assign(red_findings=pd.array([_findings(*row) for row in rows], "str"))
+        shares = share_columns(f"red_{shape}", sums[f"n_{shape}"], free)
+        measurable = ~unscaled if shape in BY_SIZE else np.ones(len(free), bool)
+        shown = measurable & (free >= red_grades.least_cells(shape))
+        if shape != "normal":
+            graded = [""] * len(free)
+            for sample in np.flatnonzero(measurable):
+                share = measured[sample][shape] = Share(*(values[sample] for values in shares.values()))
+                if red_grades.state(shape, share, free[sample]) == red_grades.RAISED:
+                    graded[sample], shown[sample] = red_grades.grade(shape, share.pct), True
+            grades[f"red_{shape}_grade"] = pd.array(graded, "str")
+        columns |= {name: np.where(shown, values, np.nan) for name, values in shares.items()}
+
+    clumped = sums["n_clumped_platelets"] > np.maximum(_CLUMPED_SHARE * sums["n_platelets"], _CLUMPED_NUMBER)
+    texts = []
+    for sample, of_sample in enumerate(measured):
+        notes = red_grades.findings(of_sample, free[sample])
+        if unscaled[sample] and free[sample] >= LEAST_FREE_CELLS:
+            notes.append("Size, macrocytes and microcytes are not judged: the scale was estimated from the cells.")
+        if clumped[sample]:
+            notes.append("Platelets clump, so their count is too low.")
+        texts.append(" ".join(notes))
+    return pd.DataFrame({**columns, **grades, "red_findings": pd.array(texts, "str")}, index=tallies.index)

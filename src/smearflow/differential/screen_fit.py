@@ -95,7 +95,8 @@ def _healthy(table: pd.DataFrame) -> pd.DataFrame:
     without_blasts = mature[~mature.lab.isin(table.lab[table.truth == "blast"])]
     if len(without_blasts):
         mature = without_blasts
-    return mature.assign(weight=mature.group.map(HEALTHY_BLOOD) / mature.groupby("group").group.transform("size"))
+    share_in_blood = mature.group.map(HEALTHY_BLOOD).astype(float)
+    return mature.assign(weight=share_in_blood / mature.groupby("group").group.transform("size"))
 
 
 def _rate(hits: pd.Series, weights: pd.Series | None, fallback: float | None) -> float:

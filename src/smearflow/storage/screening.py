@@ -80,7 +80,7 @@ def with_builtin_answers(snapshot: Snapshot, cells: pd.DataFrame) -> pd.DataFram
 
 
 def marked(snapshot: Snapshot, cells: pd.DataFrame) -> pd.DataFrame:
-    """Add `to_review` to cells that have their corrections. The built-in classifier's suspects are always among them."""
+    """Add `to_review` to cells that have their corrections. It includes the built-in classifier's suspects."""
     to_review = pd.Series(False, cells.index)
     for version, _, own in _by_model(snapshot, cells):
         chosen = evidence.to_review(own, fit_of(snapshot.directory, version))
