@@ -57,10 +57,11 @@ def test_a_window_is_that_part_of_the_masks(store):
 
 def test_the_derived_files_are_the_tables_and_are_not_needed(store, made):
     root = store.directory.root
-    pd.testing.assert_frame_equal(pd.read_parquet(root / "cells.parquet").drop(columns="revision"), store.cells())
+    written = pd.read_parquet(root / "cells.parquet").sort_values("sample", kind="stable", ignore_index=True)
+    pd.testing.assert_frame_equal(written.drop(columns="revision"), store.cells())
     assert pd.read_parquet(root / "samples.parquet")["sample"].tolist() == ["007", "fields"]
     for name in ("cells.parquet", "samples.parquet"):
-        (root / name).unlink()
+        store.directory.remove(name)
         assert_same_results(root, made / "store")
 
 
@@ -85,7 +86,7 @@ def test_corrections_change_counts_and_the_screen_and_can_be_undone(store):
     store.undo(action)
     assert store.samples().screen[0] == "inconclusive"
     assert store.cells().label[1] == before.label[1]
-    assert len(list((store.directory.root / "corrections").iterdir())) == 3
+    assert len(list(store.directory.root.glob("work/*/*"))) == 3
 
 
 def test_corrections_survive_another_segmenter_and_an_orphaned_blast_still_flags(store, reprocess, monkeypatch):

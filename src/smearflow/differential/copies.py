@@ -14,6 +14,7 @@ _MOST_SAMPLED_PX = 480  # along the shorter side: enough for 1,600 pixels behind
 _SAME_WITHIN = 2  # grey levels by which compression moves a mean
 _LEAST_SPREAD = 2.0  # grey levels; two pictures of bare glass are alike without being one
 _LEAST_CORRELATION = 0.985
+_LEAST_FILLED = 0.4
 _PROBES = [26, 33, 54, 65, 78, 89, 110, 117]  # spread over the picture, to find candidates quickly
 
 
@@ -43,6 +44,12 @@ def _means(thumbprints: Iterable[str]) -> Array:
     return np.frombuffer(base64.b64decode("".join(thumbprints)), np.uint8).reshape(-1, _SIDE**2)
 
 
+def _is_filled(means: Array) -> Array:
+    """A cell cut out on black leaves so few means to go by that only their being equal says anything."""
+    background = np.median(means, axis=1, keepdims=True)
+    return np.asarray((np.abs(means - background) > _SAME_WITHIN).mean(axis=1) > _LEAST_FILLED)
+
+
 def copy_pairs(thumbprints: Iterable[str], group: Array) -> Array:
     """The pairs of pictures that differ by no more than compression explains.
 
@@ -63,7 +70,7 @@ def copy_pairs(thumbprints: Iterable[str], group: Array) -> Array:
     near = KDTree(probes[textured]).query_pairs(_SAME_WITHIN, p=np.inf, output_type="ndarray")
     pairs = textured[near]
     apart = np.abs(means[pairs[:, 0]].astype(np.int16) - means[pairs[:, 1]]).max(axis=1)
-    return np.asarray(pairs[apart <= _SAME_WITHIN])
+    return np.asarray(pairs[apart <= _SAME_WITHIN * _is_filled(means[pairs[:, 0]])])
 
 
 def likeness(thumbprint: str, others: Iterable[str], *, turned: bool = False) -> Array:
@@ -81,9 +88,10 @@ def likeness(thumbprint: str, others: Iterable[str], *, turned: bool = False) ->
     (n,) bool array
     """
     grid = _means([thumbprint]).reshape(_SIDE, _SIDE)
+    means = _means(others)
+    if not _is_filled(grid.reshape(1, -1))[0]:
+        return np.asarray((means == grid.ravel()).all(axis=1))
     views = [np.rot90(side, turns) for side in (grid, grid.T) for turns in range(4)] if turned else [grid]
-    ours, theirs = (
-        means - means.mean(axis=1, keepdims=True) for means in (np.reshape(views, (len(views), -1)), _means(others))
-    )
+    ours, theirs = (rows - rows.mean(axis=1, keepdims=True) for rows in (np.reshape(views, (len(views), -1)), means))
     spreads = np.outer(np.maximum(ours.std(axis=1), _LEAST_SPREAD), np.maximum(theirs.std(axis=1), _LEAST_SPREAD))
     return np.asarray((ours @ theirs.T / _SIDE**2 / spreads > _LEAST_CORRELATION).any(axis=0))

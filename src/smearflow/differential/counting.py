@@ -9,16 +9,28 @@ SINGLE_CELL, FIELD = "single_cell", "field"
 RULES = ("auto", "central", "all")
 _MOST_SIDE_UM = 46.0
 _MOST_ASPECT = 1.15
+_MOST_CELL_UM = 28.0
 _CENTRAL_SHARE, _CENTRAL_UM = 0.2, (6.5, 7.5)
 
 
 def check(rule: str) -> None:
+    """Raise `InputError` unless `rule` is one of `RULES`."""
     if rule not in RULES:
         raise InputError(f"There is no way to count called {rule!r}. Choose among {', '.join(RULES)}.")
 
 
 def is_analyser_sized(width: int, height: int, px_per_um: float) -> bool:
-    """Analysers save squares a few cells wide. A camera's field is wider, or oblong."""
+    """Whether a picture, of a size in pixels, can be meant to show one cell.
+
+    Analysers save squares a few cells wide, and data sets cut a cell to its box. A camera's field is wider, or oblong.
+
+    Examples
+    --------
+    >>> is_analyser_sized(360, 363, 10), is_analyser_sized(140, 210, 10), is_analyser_sized(400, 300, 10)
+    (True, True, False)
+    """
+    if max(width, height) <= _MOST_CELL_UM * px_per_um:
+        return True
     return max(width, height) <= min(_MOST_SIDE_UM * px_per_um, _MOST_ASPECT * min(width, height))
 
 

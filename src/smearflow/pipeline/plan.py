@@ -67,6 +67,7 @@ def for_files(
     model_version: ModelVersion,
 ) -> Plan:
     """From files that have their sample. Results for the same content, in `known` or `elsewhere`, are used again."""
+    files = files.assign(**{name: pd.Series(dtype="str") for name in _OF_THE_FILE if name not in files})
     stored = known.loc[known.region == 0, _OF_THE_FILE]
     stored = files[_FILE_KEY].merge(stored, how="left").set_axis(files.index)
     files = files.assign(attributes=files.attributes.fillna(stored.attributes))

@@ -19,11 +19,14 @@ from upath import UPath
 from smearflow.errors import StoreError
 from smearflow.paths import locate, open_path
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "smearflow.json"
 EXPORT_MARKER = ".smearflow-export"  # a folder with either holds no input
 SECRET = "secret"
+RESTORING = ".restoring"  # lies in a store until its backup is unpacked whole
 _DRAFT = ".draft"
+_SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", "System Volume Information"}
+_FORMAT_1_BACKUP = {"corrections", "mlflow.db", "mlflow-artifacts"}  # what its manual said to copy
 _SECRET_BYTES = 32
 
 
@@ -131,32 +134,91 @@ def _keep_private(path: Path | UPath, mode: int) -> None:
             path.chmod(mode)
 
 
-def _create(directory: StoreDirectory) -> None:
-    if directory.is_local:
+def contents(directory: StoreDirectory) -> set[str]:
+    """The names at the top of a folder, less those that an operating system leaves everywhere."""
+    return set(directory.names("")) - _SYSTEM_FILES
+
+
+def make_private(directory: StoreDirectory) -> None:
+    """Make a new store's folder, which only this account can enter."""
+    if isinstance(directory.root, Path):
         directory.root.mkdir(parents=True, exist_ok=True)
         _keep_private(directory.root, 0o700)
+
+
+def _check_hard_links(directory: StoreDirectory) -> None:
+    """Delta Lake commits by a hard link, which is what lets two runs at once lose nothing."""
+    probe = Path(directory.location, f".{uuid.uuid4().hex}{_DRAFT}")
+    link = probe.with_name(f".link{probe.name}")
+    probe.touch()
+    try:
+        link.hardlink_to(probe)
+    except OSError as error:
+        raise StoreError(
+            f"{directory.location} cannot hold a store, since its file system has no hard links, as exFAT, FAT and "
+            f"some network shares do not ({error.strerror}). The index needs them to commit safely. Put the store on "
+            "another disk or on S3. Images and backups can stay on this one."
+        ) from error
+    finally:
+        for path in (probe, link):
+            path.unlink(missing_ok=True)
+
+
+def check_writable(directory: StoreDirectory) -> None:
+    """Raise `StoreError`, with the cause, if the index could not be committed where the store lies."""
+    if directory.is_local:
+        with directory.writing():
+            _check_hard_links(directory)
+
+
+def _mark(directory: StoreDirectory) -> None:
     directory.put(MARKER, json.dumps({"format": FORMAT}).encode())
 
 
-def _is_foreign(directory: StoreDirectory) -> bool:
-    names = [name for name in directory.names("") if name not in (".DS_Store", "Thumbs.db", "lost+found")]
-    return bool(names) and MARKER not in names
+def _format_of(directory: StoreDirectory, *, create: bool) -> int:
+    if (directory.root / MARKER).exists():
+        return int(json.loads((directory.root / MARKER).read_bytes())["format"])
+    names = {""} if directory.root.is_file() else contents(directory)
+    if RESTORING in names:
+        raise StoreError(f"The restoring of {directory.location} was stopped. Run `smearflow restore` again.")
+    if MARKER in names:  # another run has just made it
+        return FORMAT
+    if names and names <= _FORMAT_1_BACKUP:
+        directory.put(MARKER, json.dumps({"format": 1}).encode())
+        return 1
+    if names:
+        raise StoreError(f"{directory.location} is not a smearflow store, and is not an empty folder. Name another.")
+    if not create:
+        raise StoreError(f"There is no smearflow store at {directory.location}. `smearflow analyze` makes one.")
+    make_private(directory)
+    check_writable(directory)
+    _mark(directory)
+    return FORMAT
 
 
-def open_directory(location: str | os.PathLike[str], *, create: bool = False) -> StoreDirectory:
+def directory_at(location: str | os.PathLike[str]) -> StoreDirectory:
+    """The place of a store, which need not exist."""
     directory = StoreDirectory(locate(location))
     if set(directory.location) & set("[]|"):
         raise StoreError(
             f"A store's path cannot hold [, ] or |, as {directory.location} does: Delta Lake cannot open it."
         )
+    return directory
+
+
+def open_directory(location: str | os.PathLike[str], *, create: bool = False) -> StoreDirectory:
+    """Check that a place holds a store, and migrate one of an earlier format.
+
+    Parameters
+    ----------
+    location : str or path
+        A local folder or an s3:// URL.
+    create : bool
+        Make a store there if the place is empty.
+    """
+    directory = directory_at(location)
     try:
-        if directory.root.is_file() or (not (directory.root / MARKER).exists() and _is_foreign(directory)):
-            raise StoreError(f"{location} is not a smearflow store, and is not an empty folder. Name another.")
-        if not (directory.root / MARKER).exists():
-            if not create:
-                raise StoreError(f"There is no smearflow store at {location}. `smearflow analyze` makes one.")
-            _create(directory)
-        found = int(json.loads((directory.root / MARKER).read_bytes())["format"])
+        found = _format_of(directory, create=create)
     except StoreError:
         raise
     except Exception as error:  # S3's errors share no base with the file system's
@@ -165,4 +227,9 @@ def open_directory(location: str | os.PathLike[str], *, create: bool = False) ->
         raise StoreError(
             f"{location} has store format {found}, and this smearflow reads up to {FORMAT}. Upgrade smearflow."
         )
+    if found < FORMAT:
+        from smearflow.storage import migration  # it needs the modules that build on this one
+
+        migration.from_format_1(directory)
+        _mark(directory)
     return directory

@@ -12,7 +12,7 @@ from smearflow.differential import counting, red_cells, sheet_values
 from smearflow.differential.settings import Settings
 from smearflow.errors import InputError
 from smearflow.segmentation.quality import NO_SMEAR
-from smearflow.storage import batches, corrections, laboratory, schemas, screening
+from smearflow.storage import batches, laboratory, reviewed_red_cells, schemas, screening, sheet_columns, signoffs
 from smearflow.storage.snapshot import DUPLICATE, Snapshot
 
 _FIRST = ["sample", "n_counted", "blast_pct", "blast_low", "blast_high", "screen", "reasons", "n_to_review"]
@@ -74,8 +74,9 @@ def _image_counts(snapshot: Snapshot, cells: pd.DataFrame, ids: pd.Index) -> pd.
 
 def _confirmed(matched: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """A confirmed blast or promyelocyte flags its sample even if it is not counted, or no longer has a cell."""
-    latest = corrections.newest(matched)
-    return pd.DataFrame({f"n_confirmed_{name}": _per_sample(latest[latest.label == name], ids) for name in IMMATURE}, ids)
+    return pd.DataFrame(
+        {f"n_confirmed_{name}": _per_sample(matched[matched.label == name], ids) for name in IMMATURE}, ids
+    )
 
 
 def _sheet_values(snapshot: Snapshot, ids: pd.Index) -> pd.DataFrame:
@@ -107,7 +108,7 @@ def _provenance(snapshot: Snapshot, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _red_cells(snapshot: Snapshot, images: pd.DataFrame) -> pd.DataFrame:
-    done = snapshot.with_results.dropna(subset="red_tallies")
+    done = snapshot.with_results.assign(red_tallies=reviewed_red_cells.tallies(snapshot)).dropna(subset="red_tallies")
     flat = pc.list_flatten(pa.array(done.red_tallies, pa.list_(pa.float32()))).to_numpy()
     sums = np.zeros((len(images), len(red_cells.TALLIES)))
     np.add.at(sums, images.index.get_indexer(done.sample_id), flat.reshape(-1, len(red_cells.TALLIES)))
@@ -133,8 +134,6 @@ def derive(snapshot: Snapshot, cells: pd.DataFrame, matched: pd.DataFrame) -> pd
     """
     names = snapshot.rows.drop_duplicates("sample_id").set_index("sample_id")["sample"].astype("str")
     ids = names.index
-    if "to_review" not in cells:
-        cells = screening.marked(snapshot, cells)
     known = pd.concat([_image_counts(snapshot, cells, ids), _confirmed(matched, ids)], axis=1)
     screened = screening.judged(snapshot, cells, pd.concat([known, _sheet_values(snapshot, ids)], axis=1))
     table = pd.concat(
@@ -144,15 +143,17 @@ def derive(snapshot: Snapshot, cells: pd.DataFrame, matched: pd.DataFrame) -> pd
             known,
             _red_cells(snapshot, known),
             _provenance(snapshot, screened),
+            snapshot.warnings.reindex(ids),
             snapshot.revisions.reindex(ids).rename("revision"),
         ],
         axis=1,
     )
+    table = pd.concat([table, signoffs.sample_columns(snapshot, cells, table)], axis=1)
     table = table.copy().rename_axis("sample_id").reset_index()
     return table[_FIRST + [name for name in table if name not in _FIRST]]
 
 
 def with_attributes(samples: pd.DataFrame, snapshot: Snapshot) -> pd.DataFrame:
     """Add the sample sheet's other columns. One that has the name of ours is prefixed with `sheet_`."""
-    said = pd.DataFrame([snapshot.attributes.get(key, {}) for key in samples.sample_id], samples.index, dtype="str")
+    said = sheet_columns.table(snapshot.attributes, samples.sample_id)
     return pd.concat([samples, said.rename(columns=lambda name: f"sheet_{name}" if name in samples else name)], axis=1)

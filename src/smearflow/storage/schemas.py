@@ -9,8 +9,22 @@ _FLOATS = pa.list_(_FLOAT)
 PENDING, OK, REFUSED, SKIPPED, GONE = "pending", "ok", "refused", "skipped", "gone"
 
 KEY = ["sample_id", "path", "region"]
-SAMPLE = {"sample_origin": _TEXT, "sample_name": _TEXT, "grouping": _TEXT, "attributes": _TEXT}
-FILE = {"size": _LONG, "mtime_ns": _LONG, "content_hash": _TEXT, "kind": _TEXT}
+SAMPLE = {
+    "sample_origin": _TEXT,  # its folder or slide, or "named:" and what a pattern or sheet calls it
+    "sample_name": _TEXT,
+    "grouping": _TEXT,
+    "attributes": _TEXT,  # JSON, from a sheet
+    "follows": _TEXT,  # the ids, with spaces between, of earlier samples whose place it took
+    "doubts": _TEXT,  # a sentence a line, which names no other sample
+}
+FILE = {
+    "size": _LONG,
+    "mtime_ns": _LONG,
+    "change_mark": _TEXT,  # the inode's change time or S3's ETag, which no copier can set back
+    "content_hash": _TEXT,
+    "kind": _TEXT,
+    "patient_key": _TEXT,  # a code for the patient that a DICOM file names
+}
 OPTIONS = {
     "segmenter": _TEXT,
     "features": _TEXT,
@@ -46,7 +60,7 @@ INDEX = pa.schema(
     | WINDOW
     | OUTLINED
     | BATCHES
-    | {"n_white": _INT, "custom_label": _TEXT, "written_ns": _LONG}
+    | {"n_white": _INT, "custom_label": _TEXT, "software_version": _TEXT, "written_ns": _LONG}
 )
 
 # Every batch table starts with these. Results hang on content, not on paths or samples, so a move costs nothing.
