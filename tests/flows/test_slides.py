@@ -10,7 +10,7 @@ from PIL import Image
 from scanners import MRXS_TILE, write_mrxs, write_ndpi, write_svs
 
 import smearflow
-from smearflow.images import slides
+from smearflow.images import files
 from smearflow.images.resample import rescale
 from smearflow.simulator import smear
 
@@ -100,7 +100,7 @@ def test_a_finer_slide_is_read_shrunk_and_its_masks_come_back_in_its_own_pixels(
 def test_a_very_large_ordinary_image_takes_the_same_path_but_stays_in_its_folders_sample(
     analyze, drawn, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(slides, "_LARGE_PIXELS", 1_000_000)
+    monkeypatch.setattr(files, "_LARGE_PIXELS", 1_000_000)
     (tmp_path / "p1").mkdir()
     Image.fromarray(drawn.rgb).save(tmp_path / "p1" / "panorama.jpg", quality=92)
     analyze(tmp_path / "p1", tmp_path / "store")

@@ -7,6 +7,7 @@ import numpy as np
 
 from smearflow.arrays import Array, Rgb
 from smearflow.errors import ImageError
+from smearflow.images.exposure import Correction
 from smearflow.images.resample import resize
 from smearflow.scale import PIXEL_SIZE_RANGE_UM
 
@@ -14,6 +15,10 @@ MOST_PIXELS = 210_000_000
 MOST_PAGES = 200
 LEAST_SIDE_PX = 16
 _SAME_FIELD_CORRELATION = 0.8
+_SQUARE_WITHIN, _MOST_STRETCH = 0.02, 4
+_FLIPS = {2: 1, 6: 1, 4: 0, 8: 0, 3: -1, 7: -1}  # orientation to OpenCV's code: 1 mirrors x, 0 y, and -1 both
+
+Spacing = tuple[float, float] | None  # a pixel's width and height in µm
 
 
 def check_size(width: int, height: int, pages: int = 1) -> None:
@@ -27,60 +32,71 @@ def check_size(width: int, height: int, pages: int = 1) -> None:
         )
 
 
-def microscopic(pixel_size_um: float | None) -> float | None:
-    """A pixel size from metadata, unless it is a screen's or a printer's."""
-    low, high = PIXEL_SIZE_RANGE_UM
-    return pixel_size_um if pixel_size_um and low <= pixel_size_um <= high else None
+def square_pixels(spacing_um: Spacing) -> tuple[float | None, float]:
+    """The pixel size to go by, and how far to stretch the picture's height so that its pixels are square.
 
+    Parameters
+    ----------
+    spacing_um : (float, float) or None
+        A pixel's width and height in µm, from metadata. A screen's or a printer's are ignored.
 
-def brightest(values: Array) -> float:
-    """The level of the glass, which a hot pixel or a burnt-in white scale bar does not raise."""
-    some = values[::3, ::3]
-    below_white = some[some != 2**16 - 1]
-    return float(np.quantile(below_white, 0.995)) if below_white.size else float(2**16 - 1)
-
-
-def eight_bit(values: Array, top: float | None = None) -> Array:
-    """Scale by the depth that the values fill, since cameras put 10, 12 or 14 bits into 16.
-
-    `top` is a whole slide's.
+    Examples
+    --------
+    >>> square_pixels((0.1, 0.2)), square_pixels((264.6, 264.6))
+    ((0.1, 2.0), (None, 1.0))
     """
-    if values.dtype == np.uint8:
-        return values
-    top = brightest(values) if top is None else top
-    if values.dtype.kind not in "uif" or not np.isfinite(top) or top > 2**16:
-        raise ImageError(f"its pixel values ({values.dtype}, up to {top:g}) are no camera's. Save it in 8 or 16 bits.")
-    full = (
-        1.0 if values.dtype.kind == "f" and top < 1.5 else next(2**n - 1 for n in (8, 10, 12, 14, 16, 17) if top < 2**n)
-    )
-    return cv2.convertScaleAbs(
-        values if values.dtype == np.uint16 else values.clip(0).astype(np.float32), alpha=255 / full
+    low, high = PIXEL_SIZE_RANGE_UM
+    if spacing_um is None or not low <= spacing_um[0] <= high:
+        return None, 1.0
+    width_um, height_um = spacing_um
+    stretch = height_um / width_um
+    if not height_um > 0 or abs(stretch - 1) < _SQUARE_WITHIN:
+        return width_um, 1.0
+    if not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
+        raise ImageError(f"its metadata gives pixels of {width_um:g} × {height_um:g} µm. Correct its calibration.")
+    return width_um, stretch
+
+
+def monochrome() -> ImageError:
+    """The error for a picture without colours."""
+    return ImageError(
+        "it is monochrome (greyscale) or fluorescent, and cell types are told by the stain's colours. "
+        "Use a colour camera."
     )
 
 
-def as_rgb(values: Array) -> Rgb:
+def as_rgb(values: Array, profile: bytes | None = None, *, brighten: bool = True) -> Rgb:
+    """Decoded pixels as 8-bit sRGB, or the reason why they are no colour picture.
+
+    Parameters
+    ----------
+    values : (height, width, 3 or 4) array
+        Of any depth. A fourth channel is dropped.
+    profile : bytes, optional
+        The file's ICC profile.
+    brighten : bool
+        Whether a dim picture is brightened.
+    """
     if values.ndim not in (2, 3) or (values.ndim == 3 and values.shape[2] > 4):
         raise ImageError(f"its pixels have the shape {values.shape}, not (height, width, 3). Give one RGB picture.")
     if min(values.shape[:2]) < LEAST_SIDE_PX:
         raise ImageError(f"it is too small to hold a cell: {values.shape[1]} × {values.shape[0]} pixels.")
-    if values.ndim == 3 and values.shape[2] >= 3:
-        rgb = np.ascontiguousarray(eight_bit(values[..., :3]))
-        step = max(rgb.shape[:2]) // 24 + 1
-        spots = rgb[::step, ::step].astype(np.int16)
-        if np.abs(np.diff(spots)).max() > 2 or spots.std() < 8:  # a blank picture is empty, not monochrome
-            return rgb
-    raise ImageError(
-        "it is monochrome (greyscale), and cell types are told by the stain's colours. Use a colour camera."
-    )
+    if values.ndim == 2 or values.shape[2] < 3:
+        raise monochrome()
+    rgb = Correction.fit([values], profile, brighten=brighten)(values)
+    step = max(rgb.shape[:2]) // 24 + 1
+    spots = rgb[::step, ::step].astype(np.int16)
+    if np.abs(np.diff(spots)).max() <= 2 and spots.std() >= 8:  # a blank picture is empty, not monochrome
+        raise monochrome()
+    return rgb
 
 
 def upright(rgb: Rgb, orientation: int) -> Rgb:
     """Apply an EXIF or TIFF orientation, 1 to 8."""
     if orientation in (5, 6, 7, 8):
-        rgb = rgb.swapaxes(0, 1)
-    return np.ascontiguousarray(
-        rgb[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
-    )
+        rgb = cv2.transpose(rgb)
+    flip = _FLIPS.get(orientation)
+    return rgb if flip is None else cv2.flip(rgb, flip)
 
 
 def sharpest(planes: Sequence[Rgb]) -> Rgb:

@@ -14,6 +14,14 @@ _CELLS_PER_REGION = 10_000
 
 
 class Window(NamedTuple):
+    """A rectangle of pixels. `right` and `bottom` lie just outside it.
+
+    Examples
+    --------
+    >>> Window(10, 10, 30, 20).grown(15).clip(40, 40)
+    Window(left=0, top=0, right=40, bottom=35)
+    """
+
     left: int
     top: int
     right: int
@@ -21,22 +29,38 @@ class Window(NamedTuple):
 
     @property
     def width(self) -> int:
+        """In pixels."""
         return self.right - self.left
 
     @property
     def height(self) -> int:
+        """In pixels."""
         return self.bottom - self.top
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """The index of this window in an array."""
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
     def overlap(self, other: Window) -> Window:
-        return Window(*map(max, self[:2], other[:2], strict=True), *map(min, self[2:], other[2:], strict=True))
+        """What this window shares with another. If nothing, its width or height is not positive."""
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        return Window(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
 
     def clip(self, width: int, height: int) -> Window:
+        """The part that lies in a picture of this size."""
         return self.overlap(Window(0, 0, width, height))
 
     def grown(self, margin: int) -> Window:
+        """With `margin` more pixels on each side."""
         return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def moved(self, x: int, y: int) -> Window:
+        """Shifted right by `x` pixels and down by `y`."""
+        return Window(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
     def holds(self, x: Array, y: Array) -> Array:
+        """Which points lie inside. Whole numbers are the middles of pixels."""
         inside: Array = (
             (x >= self.left - 0.5) & (x < self.right - 0.5) & (y >= self.top - 0.5) & (y < self.bottom - 0.5)
         )
@@ -44,6 +68,7 @@ class Window(NamedTuple):
 
 
 def blocks(width: int, height: int, side: int) -> list[Window]:
+    """Squares of `side` pixels that cover a picture, row by row, cut at its edges."""
     return [
         Window(x, y, x + side, y + side).clip(width, height)
         for y in range(0, height, side)
@@ -52,6 +77,7 @@ def blocks(width: int, height: int, side: int) -> list[Window]:
 
 
 def own_window(region: Mapping[Any, Any]) -> Window:
+    """The part of a slide whose cells a region counts, from its `left`, `top`, `right` and `bottom`."""
     return Window(*(int(region[side]) for side in Window._fields))
 
 
@@ -76,4 +102,5 @@ def cell_numbers(region: int, numbers: Array) -> Array:
 
 
 def region_of(cell_number: int) -> int:
+    """The region whose cell this is."""
     return cell_number // _CELLS_PER_REGION
