@@ -123,7 +123,11 @@ def _with_background_zero(values: Array) -> Array:
     seen, counts = np.unique(border, return_counts=True)
     background = seen[counts.argmax()]
     rest = values != background
-    if counts.max() < len(border) / 2 or not rest.any() or (values.min() == 0 and values.max() == 1 and rest.mean() < 0.01):
+    if (
+        counts.max() < len(border) / 2
+        or not rest.any()
+        or (values.min() == 0 and values.max() == 1 and rest.mean() < 0.01)
+    ):
         return values
     numbers = np.where(values == 0, background, values).astype(np.int64)
     return np.where(rest, np.abs(numbers), 0)
