@@ -1,1 +1,1 @@
-"""The local web page on which people see and correct a store's cells."""
+"""The local web page on which people review, finish and sign a store's samples."""

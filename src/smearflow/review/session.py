@@ -1,127 +1,95 @@
-"""What the review pages read from a store, cached for as long as it holds."""
+"""What a running review server keeps: the samples that are open, the list, and the timer that rewrites the reports."""
 
+import hashlib
+import logging
 import threading
-from functools import lru_cache
-from typing import Any
+from collections import OrderedDict
 
-import numpy as np
 import pandas as pd
 
-from smearflow.cell_types import LABELS
-from smearflow.errors import ImageError, InputError
-from smearflow.images.encode import jpeg
-from smearflow.images.regions import Window, region_of
-from smearflow.images.resample import rescale
-from smearflow.networks.shipped import CROP_UM
-from smearflow.report import content, publishing
-from smearflow.report.rendering import svg_path
-from smearflow.storage import cells, corrections, sources
-from smearflow.storage.derived import Derived
-from smearflow.storage.snapshot import Snapshot
+from smearflow.differential import screen
+from smearflow.errors import InputError, SmearflowError
+from smearflow.report import publishing
+from smearflow.review.embeddings import ConfirmedCells
+from smearflow.review.open_sample import OpenSample
+from smearflow.review.pictures import Pictures
+from smearflow.review.plain import Record, records
+from smearflow.review.saving import Saver
+from smearflow.storage import signoffs
 from smearflow.storage.store import Store
 
-Record = dict[Any, Any]
-_FIELD_UM, _FIELD_PX = 34.0, 640
-_REPUBLISH_AFTER_S = 2.0
-_MEASUREMENTS = {
-    "cell_diameter_um": "Diameter, µm",
-    "cell_area_um2": "Area, µm²",
-    "nucleus_area_um2": "Nucleus, µm²",
-    "nucleus_to_cell_ratio": "Nucleus to cell",
-    "nucleus_circularity": "Circularity",
-    "nucleus_lobes": "Lobes",
-}
+_MOST_OPEN = 4
+_REPUBLISH_AFTER_S = 3.0
+_SCREEN_ORDER = {screen.FLAGGED: 0, screen.INCONCLUSIVE: 1, screen.NOT_FLAGGED: 2}
+_LISTED = [
+    *("sample", "sample_id", "patient", "screen", "urgent", "reasons", "warnings", "n_to_review", "n_counted"),
+    *("blast_pct", "blast_low", "blast_high", "review_state", "signed_by", "signed_at"),
+]
+
+
+def by_priority(samples: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `samples()` in the order in which a person should take them, with their `priority` from 0."""
+    keys = pd.DataFrame(
+        {
+            "signed": samples.review_state == signoffs.SIGNED,
+            "screen": samples.screen.map(_SCREEN_ORDER),
+            "can_wait": ~samples.urgent.astype(bool),
+            "fewer_blasts": -samples.blast_pct,
+            "name": samples["sample"],
+        }
+    )
+    return samples.loc[keys.sort_values(list(keys)).index].assign(priority=range(len(samples)))
 
 
 class Session:
+    """Shared by the server's threads."""
+
     def __init__(self, store: Store) -> None:
-        self.store, self.lock = store, threading.RLock()
+        self.store, self.pictures = store, Pictures()
+        self.saver = Saver(self.sample, self.pictures)
+        self.confirmed = ConfirmedCells(Store(store.directory))
+        self._open: OrderedDict[str, OpenSample] = OrderedDict()
+        self._opening, self._publishing, self._timing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._list: tuple[str, list[Record]] = "", []
         self._timer: threading.Timer | None = None
-        self._publishing = threading.Lock()
-        self._crops_at = lru_cache(3)(self._read_crops)
 
-    def snapshot(self, sample_id: str) -> Snapshot:
-        with self.lock:
-            return self.store.snapshot(sample_id)
+    def sample(self, sample_id: str) -> OpenSample:
+        """A sample as it is now."""
+        with self._opening:
+            snapshot, earlier = self.store.snapshot_of([sample_id]), self._open.pop(sample_id, None)
+            if snapshot.revisions.empty:
+                raise InputError("The store has no such sample. It may have been removed, or its images regrouped.")
+            unchanged = earlier is not None and earlier.token == str(snapshot.revisions.iloc[0])
+            sample = self._open[sample_id] = earlier if earlier and unchanged else OpenSample(snapshot, earlier)
+            if len(self._open) > _MOST_OPEN:
+                self._open.popitem(last=False)
+            return sample
 
-    def samples(self) -> list[Record]:
-        with self.lock:
-            return list(publishing.flagged_first(self.store.samples()).to_dict("records"))
+    def as_last_seen(self, sample_id: str) -> OpenSample:
+        """A sample as its page last had it. The page's many pictures do not each ask the store what is new."""
+        return self._open.get(sample_id) or self.sample(sample_id)
 
-    def sample(self, sample_id: str) -> tuple[Record, pd.DataFrame]:
-        """A sample's row and its cells, least certain first."""
-        derived = Derived(self.snapshot(sample_id))
-        return derived.samples.to_dict("records")[0], derived.cells.to_pandas().sort_values("confidence", kind="stable")
+    def version(self) -> str:
+        """Changes whenever any sample does."""
+        return hashlib.sha256(self.store.revisions().to_numpy().tobytes()).hexdigest()[:16]
 
-    def extras(self, sample_id: str) -> tuple[dict[str, list[bytes]], list[Record]]:
-        """The pictures of red cells and platelets, and the corrections that no longer lie in a cell."""
-        snapshot = self.snapshot(sample_id)
-        orphans = corrections.newest(cells.matched_corrections(snapshot)).query("cell_id.isna()")
-        pictures = content.gather(snapshot, cells.SCHEMA.empty_table().to_pandas(), galleries=False)[
-            sample_id
-        ].small_pictures
-        return pictures, list(orphans.to_dict("records"))
+    def samples(self, version: str) -> list[Record]:
+        """The list's rows by priority, for the store at `version` or later."""
+        if self._list[0] != version:
+            self._list = version, records(by_priority(self.store.samples().reindex(columns=_LISTED)))
+        return self._list[1]
 
-    def _read_crops(self, sample_id: str, edition: str) -> dict[str, bytes]:
-        found = cells.table_with_ids(self.snapshot(sample_id), "outlines", ["cell", "crop"])
-        return dict(zip(found.cell_id, found.crop, strict=True))
-
-    def crop(self, cell_id: str, edition: str) -> bytes | None:
-        with self.lock:
-            return self._crops_at(cell_id.partition("-")[0], edition).get(cell_id)
-
-    def edition(self, sample_id: str) -> str:
-        """Changes when a sample is outlined again, after which a cell's number may mean another cell."""
-        return format(
-            int(
-                pd.util.hash_pandas_object(
-                    self.snapshot(sample_id).with_results.outline_batch.drop_duplicates(), index=False
-                ).sum()
-            ),
-            "x",
-        )
-
-    def cell(self, cell_id: str) -> Record:
-        """A cell in its field, with its outlines, probabilities and main measurements."""
-        image_id, _, number = cell_id.rpartition("-")
-        if not number.isdecimal():
-            raise InputError(f"The store has no cell {cell_id!r}.")
-        whole = self.snapshot(cell_id.partition("-")[0])
-        rows = whole.with_results[whole.with_results.image_id == image_id]
-        part = Snapshot(whole.directory, rows[rows.region == region_of(int(number))], whole.corrections)
-        found: Record = {}
-        for table in ("outlines", "types", "features"):
-            stored = cells.table_with_ids(part, table)
-            if cell_id not in set(stored.cell_id):
-                raise InputError(f"The store has no cell {cell_id!r}.")
-            found |= stored[stored.cell_id == cell_id].to_dict("records")[0]
-        row = part.rows.to_dict("records")[0]
-        x, y, size_um = found["crop_x"], found["crop_y"], row["pixel_size_um"]
-        window = (
-            Window(round(x), round(y), round(x), round(y))
-            .grown(round(_FIELD_UM / 2 / size_um))
-            .clip(row["width"], row["height"])
-        )
-        try:
-            picture = jpeg(rescale(sources.reader(row)(window), min(1.0, _FIELD_PX / window.width)))
-            view = 10 * size_um * np.array([window.left - x - 0.5, window.top - y - 0.5, window.width, window.height])
-        except ImageError:
-            picture, view = found["crop"], 10 * CROP_UM * np.array([-0.5, -0.5, 1, 1])
-        return {
-            "picture": picture,
-            "view": view.round().astype(int).tolist(),
-            "outline": svg_path([found["outline"]], x, y, size_um),
-            "nucleus": svg_path(found["nucleus_outlines"], x, y, size_um),
-            "likeliest": sorted(zip(LABELS, found["probabilities"], strict=True), key=lambda pair: -pair[1])[:4],
-            "measurements": {title: found[name] for name, title in _MEASUREMENTS.items() if name in found},
-            "estimated": row["pixel_size_source"] == "estimated",
-            "path": row["path"],
-            "custom_label": found["custom_label"],
-        }
+    def next_sample(self, after: str | None) -> Record | None:
+        """The unsigned sample that follows `after`, going round, or the most pressing one if `after` is signed."""
+        waiting = [row for row in self.samples(self.version()) if row["review_state"] != signoffs.SIGNED]
+        ids = [row["sample_id"] for row in waiting]
+        if after in ids:
+            waiting = waiting[ids.index(after) + 1 :] + waiting[: ids.index(after)]
+        return next(iter(waiting), None)
 
     def changed(self) -> None:
-        """Write the reports again once the reviewer pauses."""
-        with self.lock:
+        """Write the tables and reports again once the reviewer pauses."""
+        with self._timing:
             if self._timer:
                 self._timer.cancel()
             self._timer = threading.Timer(_REPUBLISH_AFTER_S, self._publish)
@@ -129,9 +97,15 @@ class Session:
 
     def _publish(self) -> None:
         with self._publishing:
-            publishing.publish(Store(self.store.directory))
+            try:
+                publishing.publish(Store(self.store.directory))
+            except SmearflowError as error:
+                logging.getLogger(__name__).warning(
+                    "The changes are saved, but the reports were not written: %s", error
+                )
 
     def close(self) -> None:
+        """Write what still waits to be written."""
         if self._timer:
             self._timer.cancel()
             self._publish()

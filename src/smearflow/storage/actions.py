@@ -40,6 +40,11 @@ def _names(directory: StoreDirectory, sample_id: str) -> list[str]:
     return [name for name in directory.names(f"{FOLDER}/{sample_id}") if name.endswith(".parquet") and name[0] != "."]
 
 
+def ids(directory: StoreDirectory, sample_id: str) -> list[str]:
+    """The ids of a sample's actions, oldest first. No file is read."""
+    return [name.partition(".")[0] for name in _names(directory, sample_id)]
+
+
 @lru_cache(20_000)
 def _file(directory: StoreDirectory, sample_id: str, name: str) -> pa.Table:
     table = directory.get_table(f"{FOLDER}/{sample_id}/{name}")

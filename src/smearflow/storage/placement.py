@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from smearflow.images.regions import region_of
 from smearflow.storage import actions, batches, polygons
 from smearflow.storage.snapshot import Snapshot
 
-FIRST_ADDED_NUMBER = 9001  # above any number that a segmenter gives in one image, and below a slide's first region
+_BEFORE_ADDED = 9000  # added cells are numbered above a segmenter's, and below those of a slide's first region
 _ON_WHITE_CELLS = (actions.LABEL, actions.COUNT, actions.REMARK, actions.ADD)
 _NEAREST = 4
 _PLACED: dict[int, Placement] = {}
@@ -48,6 +49,11 @@ class _Outlines:
         self.points = (found.x + 1j * found.y).to_numpy()
         self.numbers, self.outlines = found.cell.to_numpy(), found.outline.to_numpy()
 
+    def highest_number(self, image_id: str) -> int:
+        """Of an ordinary image. Users' own masks may have any numbers."""
+        numbers = self.numbers[self.of_image.get(image_id, [])]
+        return max((int(number) for number in numbers if not region_of(number)), default=0)
+
     def number_at(self, image_id: str, x: float, y: float) -> int | None:
         """Of a cell that two regions of a slide both have, the first is the one that counts."""
         members = np.asarray(self.of_image.get(image_id, []), int)
@@ -65,7 +71,8 @@ def _added_at(added: list[dict[str, Any]], image_id: str, x: float, y: float) ->
 def _added_cells(rows: pd.DataFrame, outlines: _Outlines) -> list[dict[str, Any]]:
     """Once the segmenter finds an added cell itself, its own outline takes over."""
     adds = rows[rows.kind == actions.ADD]
-    adds = adds.assign(cell=FIRST_ADDED_NUMBER + adds.groupby("image_id").cumcount())  # undone ones keep their number
+    first = [max(_BEFORE_ADDED, outlines.highest_number(image_id)) + 1 for image_id in adds.image_id]
+    adds = adds.assign(cell=adds.groupby("image_id").cumcount() + first)  # undone ones keep their number
     added: list[dict[str, Any]] = []
     row: Mapping[Any, Any]
     for row in adds[~adds.undone].to_dict("records"):

@@ -3,22 +3,24 @@
 import getpass
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import pandas as pd
 
 from smearflow.errors import InputError
-from smearflow.storage import actions, editing, own_classes, placement, reports, reviewed_cells, signoffs
+from smearflow.storage import actions, editing, own_classes, placement, reviewed_cells, signoffs, withdrawal
 from smearflow.storage.cells import table_with_ids
+from smearflow.storage.derived import Tables
 from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.snapshot import Snapshot
 
+_OF_A_CELL = ["cell", "x", "y", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
 _HISTORY = ["action_id", "sample_id", "kind", "cell_id", "x", "y", "value", "own_class", "who", "when", "undone"]
 
 
 def white_cells(snapshot: Snapshot) -> pd.DataFrame:
     """What `editing` needs of each white cell, indexed by `cell_id`."""
-    found = table_with_ids(snapshot, "outlines", ["cell", "x", "y", "outline", "crop"])
+    found = table_with_ids(snapshot, "outlines", _OF_A_CELL)
     images = snapshot.with_results[["image_id", "content_hash"]].drop_duplicates()
     return found.merge(images).set_index("cell_id")
 
@@ -26,7 +28,7 @@ def white_cells(snapshot: Snapshot) -> pd.DataFrame:
 def record(directory: StoreDirectory, rows: Mapping[str, list[editing.Row]], who: str, tag: str | None = None) -> str:
     """Store an action, given by `sample_id`, having first withdrawn the reports that it may make untrue."""
     who = editing.name_of(who)
-    reports.withdraw(directory, list(rows))
+    withdrawal.withdraw(directory, list(rows))
     return actions.append(directory, rows, who, tag)
 
 
@@ -39,10 +41,7 @@ class Reviewing(ABC):
     def snapshot(self, sample: str | None = None) -> Snapshot: ...
 
     @abstractmethod
-    def cells(self, sample: str | None = None) -> pd.DataFrame: ...
-
-    @abstractmethod
-    def samples(self, sample: str | None = None) -> pd.DataFrame: ...
+    def snapshot_of(self, sample_ids: Collection[str]) -> Snapshot: ...
 
     def _record(self, rows: Mapping[str, list[editing.Row]], who: str | None) -> str:
         if not rows:
@@ -159,8 +158,10 @@ class Reviewing(ABC):
             Its name or `sample_id`.
         who : str, optional
         """
-        snapshot, row = self.snapshot(sample), self.samples(sample).iloc[0]
-        return self._record({row.sample_id: [editing.sign(snapshot, row, self.cells(sample))]}, who)
+        snapshot = self.snapshot(sample)
+        tables = Tables.of_snapshot(snapshot)
+        cells, row = tables.cells.to_pandas(), tables.samples.drop(columns="revision").iloc[0]
+        return self._record({row.sample_id: [editing.sign(snapshot, row, cells)]}, who)
 
     def _work(self, sample: str | None) -> pd.DataFrame:
         if sample is None:
@@ -177,7 +178,8 @@ class Reviewing(ABC):
         who : str, optional
         """
         who = getpass.getuser() if who is None else who
-        work = self._work(None)
+        everyone = actions.samples_with_work(self.directory)
+        work = actions.read(self.directory, [key for key in everyone if action_id in actions.ids(self.directory, key)])
         row = editing.undo(work, action_id, editing.name_of(who))
         in_force = work[(work.action_id == action_id) & ~work.undone]
         return self._record({sample_id: [row] for sample_id in in_force.sample_id.unique()}, who)
@@ -188,7 +190,7 @@ class Reviewing(ABC):
         `cell_id` is null where the point no longer lies in a cell, or the sample no longer has the image.
         """
         work = self._work(None)
-        snapshot = self.snapshot().of(list(work.sample_id.unique()))
+        snapshot = self.snapshot_of(list(work.sample_id.unique()))
         placed, key = placement.of(snapshot).rows, ["action_id", "x", "y"]
         # Work that followed its image to another sample is also still in the first one's folder.
         elsewhere = pd.MultiIndex.from_frame(work[key]).isin(pd.MultiIndex.from_frame(placed[key]))
