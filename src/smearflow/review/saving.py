@@ -100,7 +100,8 @@ class Saver:
         rows, conflicts = {}, []
         for key, value in action.cells.items():
             cell, seen = targets.get(key), action.seen[key]
-            if cell is None or abs(complex(cell["x"] - seen.x, cell["y"] - seen.y)) > _SAME_PLACE_PX or known.values.get((action.kind, key)) not in (seen.value, value):
+            moved = cell is not None and abs(complex(cell["x"] - seen.x, cell["y"] - seen.y)) > _SAME_PLACE_PX
+            if cell is None or moved or known.values.get((action.kind, key)) not in (seen.value, value):
                 conflicts.append(key)
             elif action.kind == actions.LABEL:
                 rows[key] = editing.label(cell, value, classes)
