@@ -16,6 +16,7 @@ os.environ |= {"PREFECT_HOME": HOME.name, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_
 os.environ |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ALLOW_HTTP": "true", "AWS_MAX_ATTEMPTS": "1"}
 
+from smearflow.errors import AnalysisError  # noqa: E402
 from smearflow.runtime import processes  # noqa: E402
 
 os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{processes.free_port()}"
@@ -42,12 +43,18 @@ class InlineWorkers:
     def __len__(self):
         return len(self.waiting)
 
+    def expect(self, *_):
+        pass
+
     def submit(self, task, tag, **parameters):
         self.waiting.append((tag, task, parameters))
 
     def next_done(self):
         tag, task, parameters = self.waiting.pop(0)
-        return tag, task.fn(**parameters)
+        try:
+            return tag, task.fn(**parameters)
+        except AnalysisError as error:
+            return tag, error
 
 
 @pytest.fixture(scope="session")
@@ -58,9 +65,16 @@ def inline():
     def workers(*_):
         yield InlineWorkers()
 
+    def call_function(self, *arguments, **options):
+        return self.fn(*arguments, **options)
+
     def call(flow, *arguments, **options):
+        from prefect import Task
+
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(f"{flow.fn.__module__}.dask_workers", workers)
+            patch.setattr(f"{flow.fn.__module__}.dask_workers", workers, raising=False)
+            patch.setattr(Task, "__call__", call_function)
+            patch.setattr(type(flow), "__call__", call_function)
             patch.setattr("smearflow.pipeline.outcome.create_markdown_artifact", lambda *_, **__: None)
             return flow.fn(*arguments, **options)
 

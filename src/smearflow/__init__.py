@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from smearflow.analysis.api import Result, analyze_image, measure
+    from smearflow.analysis.api import Result, measure
     from smearflow.errors import ImageError, InputError, SmearflowError, StoreError
     from smearflow.flows.analyze import analyze, reprocess
     from smearflow.flows.compare import compare
     from smearflow.flows.train import evaluate, train
+    from smearflow.pipeline.single_image import analyze_image
     from smearflow.storage.store import Store, open_store
 
     __version__: str
@@ -31,11 +32,12 @@ __all__ = [
 ]
 # Names load on first use, so that `import smearflow` costs nothing and `analyze_image` never imports Prefect.
 _HOMES = {
-    "analysis.api": ("Result", "analyze_image", "measure"),
+    "analysis.api": ("Result", "measure"),
     "errors": ("ImageError", "InputError", "SmearflowError", "StoreError"),
     "flows.analyze": ("analyze", "reprocess"),
     "flows.compare": ("compare",),
     "flows.train": ("evaluate", "train"),
+    "pipeline.single_image": ("analyze_image",),
     "storage.store": ("Store", "open_store"),
 }
 

@@ -16,6 +16,7 @@ from smearflow.errors import InputError
 
 Kind = Literal["segmenters", "features", "estimators"]
 _ADDRESS = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_FOLDERS: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,21 @@ class Extension:
         What to call.
     version : str
         Its own `version` attribute. Without one, a digest of its module's source and its package's `__version__`.
-    folder : str or None
-        The folder that it was imported from, which workers must search too.
     """
 
     name: str
     function: Callable[..., Any]
     version: str
-    folder: str | None
 
 
 def installed(kind: Kind) -> list[str]:
     """The names in the entry point group `smearflow.<kind>`."""
     return sorted(entry_points(group=f"smearflow.{kind}").names)
+
+
+def folders() -> list[str]:
+    """The folders from which this process has imported extensions. Its workers must search them too."""
+    return sorted(_FOLDERS)
 
 
 def search_also(folders: Iterable[str]) -> None:
@@ -69,8 +72,9 @@ def _describe(name: str, address: str) -> Extension:
     sources = [Path(file).read_bytes().replace(b"\r\n", b"\n") for file in files if file and Path(file).is_file()]
     digest = hashlib.sha256(b"".join([str(getattr(package, "__version__", "")).encode(), *sources])).hexdigest()[:12]
     places = [*getattr(package, "__path__", []), getattr(package, "__file__", None)]
-    folder = str(Path(places[0]).resolve().parent) if places[0] else None
-    return Extension(name, function, str(getattr(function, "version", digest)), folder)
+    if places[0]:
+        _FOLDERS.add(str(Path(places[0]).resolve().parent))
+    return Extension(name, function, str(getattr(function, "version", digest)))
 
 
 @cache

@@ -1,19 +1,28 @@
+import dataclasses
 import errno
-import pickle
 import shutil
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 from comparing import assert_same_results, batch_files, counts
 from drawing import write_cells
+from hypothesis import given
+from hypothesis import strategies as st
 
 import smearflow
+from smearflow.analysis import classifying
+from smearflow.cell_types import LABELS
 from smearflow.flows.analyze import ingest
 from smearflow.pipeline import execution, ledger
+from smearflow.pipeline.changes import NO_CELL, label_pairs
+from smearflow.pipeline.outcome import summary
+from smearflow.storage import defaults
 from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import to_frame, to_table
+from smearflow.tasks import versions
 
 
 @pytest.fixture
@@ -120,12 +129,75 @@ def test_an_empty_inbox_is_no_error(inline, tmp_path):
     ] == [0] * 6
 
 
-def test_what_is_sent_to_a_worker_does_not_grow_with_the_archive():
-    def sent(count):
-        paths = [f"archive/{number:06}.jpg" for number in range(count)]
-        rows = to_frame(
-            to_table(pd.DataFrame({"sample_id": "a", "path": paths, "size": 1000, "kind": "image", "region": 0}))
-        )
-        return len(pickle.dumps(next(execution._cut(rows, 2))))
+def test_an_idle_ingestion_repeats_no_flag_and_no_refusal(inline, inbox, tmp_path):
+    (inbox / "b" / "page.jpg").write_text("<html>")
+    shutil.copy(inbox / "a" / "0.jpg", inbox / "loose.jpg")
+    first = inline(ingest, inbox, tmp_path / "store", settle_s=0)
+    assert (first.samples["sample"].tolist(), len(first.refused)) == (["a", "b"], 2)
+    idle = inline(ingest, inbox, tmp_path / "store", settle_s=0)
+    assert (len(idle.samples), idle.refused, idle.remarks) == (0, {}, [])
+    assert "Flagged samples\n\n    none" in summary(idle, with_names=True)
+    write_cells(inbox / "a", ["monocyte"], 9)
+    assert inline(ingest, inbox, tmp_path / "store", settle_s=0).samples["sample"].tolist() == ["a"]
 
-    assert sent(20_000) < 1.1 * sent(400)
+
+def test_a_new_sample_gets_the_stores_settings_but_not_another_cameras_scale(analyze, reprocess, inbox, tmp_path):
+    store = tmp_path / "store"
+    analyze(inbox / "a", store, features="shape", pixel_size_um=0.1)
+    reprocess(store, only=["a"], segmenter="threshold")
+    outcome = analyze(inbox / "b", store)
+    assert outcome.remarks == ["New images got the store's features, shape. To change that, give --features."]
+    new = smearflow.open_store(store).images().query("sample == 'b'")
+    assert set(zip(new.features, new.segmenter, new.pixel_size_source, strict=True)) == {
+        ("shape", "network", "estimated")
+    }
+
+
+def test_a_store_without_recorded_settings_has_those_of_its_newest_result(analyze, inbox, tmp_path):
+    analyze(inbox / "a", tmp_path / "store", features="shape")
+    (tmp_path / "store" / defaults.FILE).unlink()
+    analyze(inbox / "b", tmp_path / "store")
+    assert set(smearflow.open_store(tmp_path / "store").images().features) == {"shape"}
+
+
+def test_reprocessing_says_which_verdicts_and_labels_changed(analyze, reprocess, tmp_path, monkeypatch):
+    def calling_all(label):
+        def classify(crops):
+            certain = np.tile(np.float32([name == label for name in LABELS]), (len(crops), 1))
+            return dataclasses.replace(classify_crops(crops), probabilities=certain)
+
+        monkeypatch.setattr(classifying, "classify_crops", classify)
+        monkeypatch.setattr(versions, "_CLASSIFICATION", label)
+
+    classify_crops = classifying.classify_crops
+    calling_all("band_neutrophil")
+    first = analyze(write_cells(tmp_path / "Jane Doe", ["blast"] * 8), tmp_path / "store")
+    assert (len(first.changes.verdicts), len(first.changes.labels)) == (0, 0)
+    calling_all("blast")
+    outcome = reprocess(tmp_path / "store")
+    verdict = outcome.changes.verdicts.iloc[0]
+    assert (verdict["sample"], verdict.before, verdict.after) == ("Jane Doe", "inconclusive", "flagged")
+    assert outcome.changes.labels.to_numpy().tolist() == [["band_neutrophil", "blast", 8]]
+    assert summary(outcome, with_names=True).startswith("## Changed verdicts\n\n    Jane Doe: inconclusive -> flagged")
+    anonymous = summary(outcome, with_names=False)
+    assert f"{verdict.sample_id}: inconclusive -> flagged" in anonymous
+    assert "| band_neutrophil | 8 |" in anonymous
+    assert "Jane" not in anonymous
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 5), st.sampled_from("xy")), max_size=8), st.randoms())
+def test_every_old_and_every_new_cell_is_in_exactly_one_pair(cells, random):
+    table = pd.DataFrame(cells, columns=["image_id", "x_um", "label"]).assign(y_um=0)
+    before, after = (table[np.array([random.random() < 0.7 for _ in cells], bool)] for _ in range(2))
+    pairs = list(label_pairs(before, after).elements())
+    assert sorted(old for old, _ in pairs if old != NO_CELL) == sorted(before.label)
+    assert sorted(new for _, new in pairs if new != NO_CELL) == sorted(after.label)
+
+
+def test_a_batch_does_not_grow_with_the_archive():
+    def first_batch(count):
+        paths = [f"archive/{number:06}.jpg" for number in range(count)]
+        rows = pd.DataFrame({"sample_id": "a", "path": paths, "content_hash": paths, "size": 1000, "region": 0})
+        return next(execution._cut(to_frame(to_table(rows.assign(kind="image"))), 2))
+
+    assert len(first_batch(20_000)) == len(first_batch(400)) == 200

@@ -9,7 +9,8 @@ import smearflow
 def assert_same_results(location, other):
     a, b = smearflow.open_store(location), smearflow.open_store(other)
     for table in ("images", "cells", "samples", "features", "red_cells"):
-        pd.testing.assert_frame_equal(getattr(a, table)(), getattr(b, table)(), obj=table)
+        ours, theirs = (getattr(store, table)().drop(columns="analysed_at", errors="ignore") for store in (a, b))
+        pd.testing.assert_frame_equal(ours, theirs, obj=table)
     for image_id in a.images().query("status == 'ok'").image_id[:3]:
         assert np.array_equal(a.masks(image_id), b.masks(image_id))
 

@@ -1,1 +1,1 @@
-"""The science put together for one image: outline, type and measure, with no server, cluster or store."""
+"""The science put together for one image: segment, classify and measure, with no server, cluster or store."""

@@ -1,5 +1,7 @@
 """The commands that fill a store."""
 
+import json
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,48 +9,73 @@ from typer import Argument, Exit, Option, Typer
 
 from smearflow.cli import options as o
 from smearflow.errors import InputError
+from smearflow.signatures import spread
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from smearflow.cli.terminal import Terminal
     from smearflow.pipeline.outcome import Outcome
-
-_RECIPE = ("segmenter", "features", "model", "pixel_size_um", "count", "max_cells")
 
 commands = Typer()
 
 
-def _conclude(terminal: Terminal, outcome: Outcome) -> None:
+def _records(table: pd.DataFrame) -> Any:
+    return json.loads(table.to_json(orient="records", date_format="iso"))
+
+
+def _as_json(outcome: Outcome) -> str:
+    changes = {"verdicts": _records(outcome.changes.verdicts), "labels": _records(outcome.changes.labels)}
+    plain = {name: getattr(outcome, name) for name in ("analysed", "refused", "remarks", "report")}
+    return json.dumps({"samples": _records(outcome.samples), **plain, "changes": changes})
+
+
+def _conclude(terminal: Terminal, outcome: Outcome, *, as_json: bool) -> None:
     terminal.end_bar()
-    terminal.samples(outcome.samples)
-    terminal.refused(outcome.refused)
-    for remark in outcome.remarks:
-        terminal.say(remark)
-    terminal.say(f"Report: {outcome.report}")
+    if as_json:
+        print(_as_json(outcome))
+    else:
+        terminal.samples(outcome.samples)
+        terminal.changes(outcome.changes)
+        terminal.refused(outcome.refused)
+        for remark in outcome.remarks:
+            terminal.say(remark)
+        terminal.say(f"Report: {outcome.report}")
     if outcome.refused:
         raise Exit(1)
 
 
-def _analyze(inputs: list[str], store: str, workers: int | None, scheduler: str | None, **settings: Any) -> None:
-    # All that can be found wrong without a server is found before one starts.
-    from smearflow.inputs import discovery
-
-    files = discovery.find(inputs)
-    from smearflow.cli import argument_checks
+def _run(
+    inputs: list[str] | None,
+    store: str,
+    options: o.RecipeOptions,
+    workers: int | None,
+    scheduler: str | None,
+    *,
+    only: list[str] | None = None,
+    as_json: bool = False,
+) -> None:
+    """Run `analyze` on the inputs, or without inputs `reprocess`."""
     from smearflow.cli.running import started
 
-    todo = argument_checks.likely_work(
-        files, store, [settings.get(name) for name in _RECIPE], settings.get("sample_from"), settings.get("samples")
-    )
-    del files
-    with started(store, workers, scheduler, most_workers=todo) as (terminal, address):
-        from smearflow.flows.analyze import analyze
+    def check() -> None:
+        from smearflow.inputs import discovery
+        from smearflow.pipeline import checks
 
-        _conclude(
-            terminal,
-            analyze(
-                list[str | Path](inputs), store, workers=None if address else workers, scheduler=address, **settings
-            ),
-        )
+        if inputs:
+            discovery.find(inputs)
+        checks.check(options.recipe(), store, create=bool(inputs))
+        import_module("smearflow.flows.analyze")
+
+    with started(store, workers, scheduler, most_workers=workers or 1, stderr=as_json, meanwhile=check) as (
+        terminal,
+        _,
+    ):
+        from smearflow.flows import analyze as flows
+
+        parameters = options.recipe().parameters() | {"workers": workers, "scheduler": scheduler}
+        outcome = flows.analyze(inputs, store, **parameters) if inputs else flows.reprocess(store, only, **parameters)
+        _conclude(terminal, outcome, as_json=as_json)
 
 
 @commands.command()
@@ -66,76 +93,64 @@ def demo(
         samples.write(folder / "images")
     except OSError as error:
         raise InputError(f"Could not write to {folder}: {error.strerror}. Name another folder.") from error
-    _analyze([str(folder / "images")], str(folder / "store"), workers, None)
+    _run([str(folder / "images")], str(folder / "store"), o.RecipeOptions(), workers, None)
     print(f"To see and correct the cells: smearflow review --store {folder / 'store'}")
 
 
 @commands.command()
+@spread
 def analyze(
+    *,
     inputs: Annotated[list[str], Argument(metavar="INPUT", help="Images, slides, folders or s3:// URLs.")],
     store: o.Store,
-    pixel_size: o.PixelSize = None,
-    samples: o.Samples = None,
-    features: o.Features = None,
-    model: o.Model = None,
-    segmenter: o.Segmenter = None,
-    sample_from: o.SampleFrom = None,
-    count: o.Count = None,
-    max_cells: o.MaxCells = None,
+    options: o.RecipeOptions,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    as_json: o.Json = False,
 ) -> None:
-    """Outline, measure, type and count the cells in images.
+    """Segment, measure, classify and count the cells in images.
 
     Only what is new or changed is done. An option that is left out stays as each sample last had it.
     """
-    recipe = dict(
-        zip(_RECIPE, (segmenter, features, model, o.pixel_size_um(pixel_size), count, max_cells), strict=True)
-    )
-    _analyze(inputs, store, workers, scheduler, samples=samples, sample_from=sample_from, **recipe)
+    _run(inputs, store, options, workers, scheduler, as_json=as_json)
+
+
+def _preview(store: str, only: list[str] | None, options: o.RecipeOptions, *, as_json: bool) -> None:
+    from smearflow.cli.terminal import Terminal, counted
+    from smearflow.pipeline import steps
+    from smearflow.storage.directory import open_directory
+
+    work = steps.preview(open_directory(store), only, options.recipe())
+    work = work[work.todo > 0]
+    if as_json:
+        print(json.dumps({"samples": _records(work[["sample", "todo", *steps.STAGES]])}))
+        return
+    terminal = Terminal()
+    for row in work.to_dict("records"):
+        terminal.say(f"{row['sample']}: " + ", ".join(f"{stage} {row[stage]}" for stage in steps.STAGES))
+    images, samples = counted(int(work.todo.sum()), "image"), counted(len(work), "sample")
+    terminal.say(f"Would redo {images} in {samples}. Nothing was changed.")
 
 
 @commands.command()
+@spread
 def reprocess(
+    *,
     store: o.Store,
     only: Annotated[
         list[str] | None, Option("--sample", metavar="NAME", help="Only this sample. May be repeated.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and do nothing.")] = False,
-    pixel_size: o.PixelSize = None,
-    samples: o.Samples = None,
-    features: o.Features = None,
-    model: o.Model = None,
-    segmenter: o.Segmenter = None,
-    sample_from: o.SampleFrom = None,
-    count: o.Count = None,
-    max_cells: o.MaxCells = None,
+    options: o.RecipeOptions,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    as_json: o.Json = False,
 ) -> None:
-    """Bring a store up to other options or a new model.
+    """Bring a store up to other options or a new model, and say what changed.
 
-    Only the stages that changed are done again. An option that is left out stays as each image last had it.
+    Only the stale stages are done again. An option that is left out stays as each image last had it.
     """
-    from smearflow.cli.running import started
-    from smearflow.cli.terminal import Terminal, counted
-    from smearflow.flows import analyze as flows
-    from smearflow.inputs.grouping import Rules
-    from smearflow.pipeline.staleness import Options
-    from smearflow.storage.directory import open_directory
-
-    size_um = o.pixel_size_um(pixel_size)
-    options, rules = Options(segmenter, features, model, size_um, count, max_cells), Rules.parse(sample_from, samples)
-    work = flows.overview(*flows.plan_reprocessing(open_directory(store), options, only, rules, dry_run=True))
     if dry_run:
-        terminal = Terminal()
-        for row in work[work.todo > 0].to_dict("records"):
-            terminal.say(f"{row['sample']}: outline {row['outline']}, measure {row['feature']}, type {row['type']}")
-        terminal.say(
-            f"Would redo {counted(int(work.todo.sum()), 'image')} in "
-            f"{counted(int((work.todo > 0).sum()), 'sample')}. Nothing was changed."
-        )
-        return
-    with started(store, workers, scheduler, most_workers=int(work.todo.sum())) as (terminal, address):
-        settings = (size_um, samples, features, model, segmenter, sample_from, count, max_cells)
-        _conclude(terminal, flows.reprocess(store, only, *settings, None if address else workers, address))
+        _preview(store, only, options, as_json=as_json)
+    else:
+        _run(None, store, options, workers, scheduler, only=only, as_json=as_json)

@@ -70,6 +70,7 @@ CellMasks = Annotated[
     ),
 ]
 NucleusMasks = Annotated[str | None, Option(metavar="PATTERN", help="The nuclei's masks, named likewise.")]
+Readmit = Annotated[bool, Option("--readmit", help="Analyse pictures again that `remove` took out.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Local worker processes. Default: one per core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")]
 
@@ -98,6 +99,7 @@ class RecipeOptions:
     max_cells: MaxCells = None
     cell_masks: CellMasks = None
     nucleus_masks: NucleusMasks = None
+    readmit: Readmit = False
 
     def recipe(self) -> Recipe:
         """Raises InputError for an option that cannot be used."""

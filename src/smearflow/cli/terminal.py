@@ -11,13 +11,15 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from smearflow.differential.counts import WHITE_GROUPS
+from smearflow.pipeline.changes import Changes
 from smearflow.report.rendering import number
 from smearflow.runtime.progress import Watcher
 
 _TONES = {"flagged": Style(color="red", bold=True), "inconclusive": Style(color="yellow")}
 _SHORT = {"neutrophil": "neut", "eosinophil": "eos", "basophil": "baso", "lymphocyte": "lymph", "monocyte": "mono"}
 _SHORT |= {"reactive_lymphocyte": "react", "immature_granulocyte": "immat"}
-_SHOWN = ["sample", "screen", "n_counted", "blast_low", "blast_high", *(f"{name}_pct" for name in WHITE_GROUPS)]
+_SHOWN = ["sample", "screen", "urgent", "n_to_review", "n_counted", "blast_low", "blast_high"]
+_SHOWN += [f"{name}_pct" for name in WHITE_GROUPS]
 _WIDEST_NAME = 32
 
 
@@ -27,10 +29,13 @@ def plain(text: str) -> str:
 
 
 def counted(count: int, thing: str) -> str:
+    """A number with its noun, as in "1 file" and "1,200 files"."""
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 class Terminal(Watcher):
+    """Prints a flow's progress and results. With `stderr`, standard output stays free for JSON."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         self._console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar = Progress(
@@ -42,14 +47,13 @@ class Terminal(Watcher):
         )
 
     def say(self, text: str = "") -> None:
+        """Print one line."""
         self._console.print(plain(text))
 
     def found(self, samples: pd.DataFrame) -> None:
         files, todo = int(samples.files.sum()), int(samples.todo.sum())
-        self.say(
-            f"Found {counted(len(samples), 'sample')} in {counted(files, 'file')}; "
-            f"{f'{todo:,} to analyse' if todo else 'nothing to analyse'}."
-        )
+        work = f"{todo:,}" if todo else "nothing"
+        self.say(f"Found {counted(len(samples), 'sample')} in {counted(files, 'file')}; {work} to analyse.")
         width = min(max(map(len, samples["sample"]), default=0), _WIDEST_NAME)
         lines = (
             f"  {name:{width}}  {counted(count, 'file'):>11}  "
@@ -69,32 +73,52 @@ class Terminal(Watcher):
         self.say(text)
 
     def end_bar(self) -> None:
+        """Leave the progress bar as it stands, so that other lines can follow."""
         if self._bar.tasks:
             self._bar.stop()
             self._bar.remove_task(self._bar.task_ids[0])
 
     def samples(self, samples: pd.DataFrame) -> None:
+        """Print each sample's differential and verdict on one line."""
         width = min(max(map(len, samples["sample"]), default=0), _WIDEST_NAME)
         parts = []  # as segments, since laying out thousands of lines as text takes seconds
         for row in samples[_SHOWN].to_dict("records"):
             counts = plain(f"{row['sample']:{width}}  {_differential(row)}  ")
-            parts += [Segment(counts), Segment(row["screen"], _TONES.get(row["screen"])), Segment.line()]
+            parts += [Segment(counts), Segment(row["screen"], _TONES.get(row["screen"]))]
+            if row["urgent"]:
+                parts.append(Segment(", urgent", _TONES["flagged"]))
+            if row["screen"] == "inconclusive" and row["n_to_review"]:
+                parts.append(Segment(f", {row['n_to_review']} to review"))
+            parts.append(Segment.line())
         self._console.print(Segments(parts))
 
+    def changes(self, changes: Changes) -> None:
+        """Print the verdicts that changed, and then a table of the old against the new labels."""
+        verdicts, labels = changes.verdicts, changes.labels
+        if len(verdicts) or len(labels):
+            self.say(f"{counted(len(verdicts), 'verdict')} changed{':' if len(verdicts) else '.'}")
+        for row in verdicts.to_dict("records"):
+            self.say(f"  {row['sample']}: {row['before']} -> {row['after']}")
+        if len(labels):
+            moved = labels[labels.before != labels.after]
+            total = counted(int(labels.cells.sum()), "cell")
+            self.say(f"The model's label changed for {moved.cells.sum():,} of {total}{':' if len(moved) else '.'}")
+            if len(moved):
+                for line in moved.to_string(index=False).splitlines():
+                    self.say(f"  {line}")
+
     def refused(self, causes: Mapping[str, str]) -> None:
+        """Print why each path was refused."""
         if causes:
             self.say(f"Refused {counted(len(causes), 'file')}:")
             self._console.out("\n".join(plain(f"  {path}: {cause}") for path, cause in causes.items()))
 
     def figures(self, table: pd.DataFrame) -> None:
-        """Shares as percentages."""
+        """Print a table of figures, with its shares as percentages."""
         shares = [name for name in table.select_dtypes("number") if name not in ("cells", "patients")]
         shown = table.assign(**{name: (100 * table[name]).map(number) for name in shares})
-        for line in (
-            shown.rename(columns=lambda name: name.replace("_", " "))
-            .to_string(index=False, float_format="{:.0f}".format)
-            .splitlines()
-        ):
+        shown = shown.rename(columns=lambda name: name.replace("_", " "))
+        for line in shown.to_string(index=False, float_format="{:.0f}".format).splitlines():
             self.say(line)
 
 

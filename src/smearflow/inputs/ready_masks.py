@@ -62,11 +62,11 @@ class MaskFiles:
         return [pattern.format_map(parts) for pattern in self.patterns]
 
     def version(self, image: str) -> str:
-        """Changes when one of the image's mask files does."""
+        """Changes when one of the image's mask files does. Empty if one is missing."""
         try:
             return ",".join("{}@{}".format(*stamp(path)) for path in self.of(image))
         except OSError:
-            return "missing"
+            return ""
 
 
 def is_masks(segmenter: str) -> bool:

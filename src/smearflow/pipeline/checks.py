@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from smearflow.pipeline.models import model_versions
 from smearflow.pipeline.recipe import Recipe
+from smearflow.pipeline.setup import Setup
 from smearflow.storage.directory import open_directory
 
 
@@ -20,4 +20,4 @@ def check(recipe: Recipe, store: str | Path, *, create: bool = True) -> None:
     recipe.rules()
     directory = open_directory(store, create=create)
     if recipe.model is not None:
-        model_versions(directory, keep=False)(recipe.model)
+        Setup(directory, keep=False).model_version(recipe.model)

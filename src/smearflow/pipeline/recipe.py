@@ -40,6 +40,8 @@ class Recipe:
         Stop each slide after this many white cells; 0 for no limit.
     cell_masks, nucleus_masks : path, optional
         Ready masks to use in place of a segmenter: a folder, or a pattern such as "{dir}/{stem}_cells.png".
+    readmit : bool
+        Analyse pictures again that `remove` took out.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class Recipe:
     max_cells: int | None = None
     cell_masks: str | Path | None = None
     nucleus_masks: str | Path | None = None
+    readmit: bool = False
 
     def __post_init__(self) -> None:
         if self.segmenter is not None:

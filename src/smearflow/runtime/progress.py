@@ -11,6 +11,8 @@ import pandas as pd
 
 
 class Watcher:
+    """Ignores everything. A subclass shows it."""
+
     def found(self, samples: pd.DataFrame) -> None:
         """Before work starts: `sample`, `files`, `todo` and `place` for each sample."""
 
@@ -25,11 +27,13 @@ _CURRENT: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def watcher() -> Watcher:
+    """Whoever watches the running flow."""
     return _CURRENT.get() or Watcher()
 
 
 @contextmanager
 def watched_by(who: Watcher) -> Iterator[None]:
+    """Let `who` watch the flows that are called in the block."""
     token = _CURRENT.set(who)
     try:
         yield

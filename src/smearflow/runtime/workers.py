@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -13,22 +14,54 @@ from prefect import Task, get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
-from smearflow.errors import SmearflowError
+from smearflow.errors import AnalysisError, SmearflowError
 from smearflow.runtime import cluster, processes
+from smearflow.runtime.privacy import original
 
 _NO_WORKER_LIMIT_S = 180
 _HERE = (processes.LOOPBACK, "localhost", "::1")
 
 
 class WorkerLostError(Exception):
-    """The task's worker died under it."""
+    """The task's worker died under it, or the task timed out."""
+
+    def __init__(self, *, timed_out: bool = False) -> None:
+        self.timed_out = timed_out
+
+
+class _LocalPool:
+    """Workers on this machine. They are only ever added, and end with `stack`."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self._size = stack, 0
+        self.address = stack.enter_context(cluster.local_scheduler())
+
+    def grow_to(self, size: int) -> None:
+        if size > self._size:
+            self._stack.enter_context(cluster.local_workers(self.address, size - self._size))
+            self._size = size
+
+
+_WARM: ContextVar[_LocalPool | None] = ContextVar("warm_workers", default=None)
+
+
+@contextmanager
+def warming_up(count: int = 1) -> Iterator[None]:
+    """Start local workers now, for the flows that run inside the block. Those add more if they need them."""
+    with ExitStack() as stack:
+        pool = _LocalPool(stack)
+        pool.grow_to(count)
+        stack.callback(_WARM.reset, _WARM.set(pool))
+        yield
 
 
 class Workers:
-    """No cluster starts until there is a task for it."""
+    """A run's Dask workers. No cluster starts until there is a task for it."""
 
     def __init__(self, stack: ExitStack, workers: int | None, scheduler: str | None) -> None:
-        self._stack, self._scheduler, self._local = stack, scheduler, cluster.worker_count(workers, scheduler)
+        self._stack, self._scheduler, self._asked_for = stack, scheduler, workers
+        self._most = cluster.worker_count(workers, scheduler)
+        self._useful = 0  # not known
         self._running: dict[distributed.Future[Any], tuple[Any, Any]] = {}
         self._done: SimpleQueue[distributed.Future[Any]] = SimpleQueue()
 
@@ -36,8 +69,12 @@ class Workers:
         return len(self._running)
 
     @cached_property
+    def _pool(self) -> _LocalPool:
+        return _WARM.get() or _LocalPool(self._stack)
+
+    @cached_property
     def _runner(self) -> DaskTaskRunner:
-        address = self._scheduler or self._stack.enter_context(cluster.local_cluster(self._local))
+        address = self._scheduler or self._pool.address
         api = get_client().api_url
         # Without the address, each worker would start a temporary Prefect server of its own.
         self._stack.enter_context(temporary_settings({PREFECT_API_URL: str(api)}))
@@ -48,43 +85,78 @@ class Workers:
             hosts = {urlsplit(worker).hostname for worker in runner.client.nthreads()}
         except (OSError, ValueError) as error:
             raise SmearflowError(f"No Dask scheduler answers at {address}.") from error
-        if api.host in _HERE and hosts - {*_HERE, distributed.utils.get_ip()}:
+        elsewhere = hosts - set(_HERE)
+        if api.host in _HERE and elsewhere and elsewhere != {distributed.utils.get_ip()}:
             raise SmearflowError(
                 "Workers on other machines cannot reach this one's Prefect server. Set PREFECT_API_URL to a shared one."
             )
         return runner
 
+    def expect(self, items: int, worthwhile: int) -> None:
+        """Say how much work is coming, so that no more local workers start than it needs.
+
+        Parameters
+        ----------
+        items : int
+            The most workers that it could keep busy. It bounds a number that the user gave.
+        worthwhile : int
+            How many would save more time than they take to start. It bounds the default of one per core.
+        """
+        self._useful = max(self._useful, items if self._asked_for else worthwhile)
+
     @property
     def threads(self) -> int:
-        return max(sum(self._runner.client.nthreads().values()), self._local) if self._scheduler else self._local
+        """How many tasks can run at once. A cluster that no worker has joined yet is taken to be like this machine."""
+        if self._scheduler:
+            return sum(self._runner.client.nthreads().values()) or self._most
+        return min(self._most, self._useful or self._most)
 
     def submit(self, task: Task[..., Any], tag: object, **parameters: object) -> None:
+        """Start a task. `next_done` hands `tag` back with its result."""
+        if not self._scheduler:
+            self._pool.grow_to(self.threads)
         future = self._runner.submit(task, parameters)
         self._running[future.wrapped_future] = tag, future
         future.wrapped_future.add_done_callback(self._done.put)
 
-    def next_done(self) -> tuple[Any, Any]:
-        """The tag of a finished task, and its result or a `WorkerLostError`. A task's own error is raised."""
+    def _wait(self) -> distributed.Future[Any]:
         last_seen = time.monotonic()
         while True:
             try:
-                done = self._done.get(timeout=10)
-                break
+                return self._done.get(timeout=10)
             except Empty:
                 if self._runner.client.nthreads():
                     last_seen = time.monotonic()
                 elif time.monotonic() - last_seen > _NO_WORKER_LIMIT_S:
                     raise SmearflowError(f"The Dask cluster has had no worker for {_NO_WORKER_LIMIT_S} s.") from None
-        tag, future = self._running.pop(done)
+
+    def next_done(self) -> tuple[Any, Any]:
+        """Wait for a task to finish.
+
+        Returns
+        -------
+        tag : object
+            As it was submitted.
+        result : object
+            The task's result, a `WorkerLostError` or its `AnalysisError`. Any other error of the task is raised.
+        """
+        tag, future = self._running.pop(self._wait())
         try:
             return tag, future.result()
         except distributed.KilledWorker:
             return tag, WorkerLostError()
         except distributed.client.FutureCancelledError as error:
             raise SmearflowError("The Dask scheduler was lost. Run again to finish.") from error
+        except TimeoutError:
+            return tag, WorkerLostError(timed_out=True)
+        except Exception as error:
+            if isinstance(original(error), AnalysisError):
+                return tag, original(error)
+            raise original(error) from None
 
 
 @contextmanager
 def dask_workers(workers: int | None, scheduler: str | None) -> Iterator[Workers]:
+    """Workers for the length of the block: `workers` local processes, or the cluster at the address `scheduler`."""
     with ExitStack() as stack:
         yield Workers(stack, workers, scheduler)

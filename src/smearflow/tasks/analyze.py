@@ -1,151 +1,181 @@
-"""The task that a worker runs on one batch of index rows."""
+"""The task that a worker runs on one batch of images."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import pairwise, product
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+import pandas as pd
 
+from smearflow import extensions
 from smearflow.arrays import Columns
-from smearflow.errors import ImageError, InputError, StoreError
+from smearflow.differential.copies import thumbprint
+from smearflow.errors import AnalysisError, InputError, SmearflowError, StoreError
 from smearflow.features.sets import feature_set
-from smearflow.images import regions
-from smearflow.segmentation import segmenters
-from smearflow.storage import batches, schemas, sources
+from smearflow.images.read import Picture
+from smearflow.storage import batches, sources
 from smearflow.storage.directory import StoreDirectory
-from smearflow.storage.index import Row, to_frame
 from smearflow.storage.writer import BatchWriter
-from smearflow.tasks import stages
+from smearflow.tasks import stages, versions
+from smearflow.tasks.jobs import Analysed, Answer, Batch, Job, Refused, Settings, StoredOutlines
+from smearflow.tasks.placement import Placement
+from smearflow.tasks.policy import BATCH_TIMEOUT_S, ending_the_worker_if_hung, is_connection_fault, log, step
 
-_RESULTS = [*schemas.OUTLINED, *schemas.BATCHES, "n_white", "custom_label"]
 _PIXELS_TOGETHER = 1_500_000
 _RECALLED = ["cell", "x", "y", "crop_x", "crop_y", "whole"]
 
 
-def refusal(row: Row, reason: str, *, passing: bool = False) -> Row:
-    """A `passing` cause may be gone next time, so the file is not remembered as seen."""
-    cleared = [
-        name
-        for name in _RESULTS
-        if not row["region"] or name not in ("width", "height", "pixel_size_um", "pixel_size_source", "layout")
-    ]
-    return (
-        row
-        | dict.fromkeys(cleared)
-        | {"state": schemas.REFUSED, "reason": reason}
-        | ({"segmenter_version": None} if passing else {})
-    )
+def _check_versions(settings: Settings) -> None:
+    extensions.search_also(settings.import_folders)
+    ours = versions.installed(settings.segmenter, settings.features)
+    for stage, own, wanted in zip(ours._fields, ours, settings.versions, strict=True):
+        if own != wanted:
+            raise InputError(
+                f"A Dask worker has another version of the {stage} stage than this run: {own}, not {wanted}. "
+                "Install the same smearflow and extensions on all, and restart the workers."
+            )
 
 
-def _stored_cells(directory: StoreDirectory, rows: pa.Table) -> list[Columns]:
-    frame = to_frame(rows)
-    found = batches.gather(
-        directory, "outlines", frame.assign(outline_batch=frame.outline_batch.where(frame.n_cells > 0)), _RECALLED
-    )
-    columns, edges = (
-        {name: found[name].to_numpy() for name in _RECALLED},
-        np.searchsorted(found["row"], np.arange(len(rows) + 1)),
-    )
-    return [{name: values[start:stop] for name, values in columns.items()} for start, stop in pairwise(edges)]
+def _stored_cells(directory: StoreDirectory, jobs: list[Job]) -> dict[Job, Columns]:
+    """The cells of the jobs that need no segmenting, read with one pass over each stored batch."""
+    stored = {job: job.stored for job in jobs if job.stored}
+    if not stored:
+        return {}
+    rows = pd.DataFrame([job.source for job in stored])
+    rows["outline_batch"] = [outlines.batch if outlines.mask_array else None for outlines in stored.values()]
+    found = batches.gather(directory, "outlines", rows, _RECALLED)
+    columns = {name: found[name].to_numpy() for name in _RECALLED}
+    edges = np.searchsorted(found["row"], np.arange(len(rows) + 1))
+    return {
+        job: {name: values[start:stop] for name, values in columns.items()}
+        for job, (start, stop) in zip(stored, pairwise(edges), strict=True)
+    }
 
 
-@dataclass
-class _Job:
-    """One row on its way through the stages. `results` is empty until it is done or refused."""
+class _Worker:
+    """Takes a batch's jobs through the stages, and collects their answers and tables."""
 
-    writer: BatchWriter
-    row: Row
-    stored: Columns
-    results: list[Row] = field(default_factory=list)
-    pixels: int = 0
+    def __init__(self, batch: Batch) -> None:
+        self.directory, self.settings = StoreDirectory(batch.store), batch.settings
+        self.writer = BatchWriter(self.directory)
+        self.stored_cells = _stored_cells(self.directory, batch.jobs)
+        self.answers: dict[Job, Answer] = {}
 
-    def attempt(self, step: Callable[[_Job], None]) -> None:
+    @contextmanager
+    def attempt(self, job: Job) -> Iterator[None]:
+        """A fault of the file refuses its job. Any other fault ends the task."""
         try:
-            if not self.results:
-                step(self)
+            yield
         except StoreError:
             raise
-        except ImageError as error:
-            self.results = [refusal(self.row, str(error), passing=isinstance(error, sources.OutOfReachError))]
-        except Exception as error:  # one odd image must not stop the night's run
-            self.results = [refusal(self.row, f"it could not be read or analysed: {error!r}.", passing=True)]
+        except Exception as error:
+            if is_connection_fault(error):
+                raise SmearflowError(f"{job.source['path']}: the connection was lost. Run again to finish.") from error
+            if isinstance(error, MemoryError):
+                self.answers[job] = Refused("there was not enough memory to analyse it.", temporary=True)
+            elif isinstance(error, InputError):
+                self.answers[job] = Refused(str(error), temporary=isinstance(error, sources.OutOfReachError))
+            else:
+                raise AnalysisError(job.source["path"], traceback.format_exc()) from None
 
-    def read(self) -> None:
-        self.done: Row = {"state": schemas.OK, "reason": None}
-        if self.row["kind"] != regions.IMAGE and not self.row["region"]:
-            self._survey()
-        else:
-            self.work = stages.Stages(self.row)
-            self.pixels = self.work.picture.rgb[..., 0].size
+    def unanswered[T](self, by_job: dict[Job, T]) -> list[tuple[Job, T]]:
+        """The items of the jobs that have not been refused."""
+        return [(job, value) for job, value in by_job.items() if job not in self.answers]
 
-    def _survey(self) -> None:
-        values, parts, overview = stages.survey(self.row)
-        self.writer.add("pictures", self.row["content_hash"], 0, overview)
-        for table in ("outlines", "red_cells", "platelets"):
-            self.writer.touch(table)
-        pending = self.row | dict.fromkeys(_RESULTS) | {"state": schemas.PENDING, "reason": None}
-        surveyed = self.row | values | self.done | {"outline_batch": self.writer.name}
-        self.results = [surveyed, *(pending | part for part in parts)]
+    def add(self, job: Job, tables: stages.Tables) -> None:
+        """Add a job's rows to the batch's tables."""
+        for name, columns in tables.items():
+            self.writer.add(name, job.source["content_hash"], job.source["region"], columns)
 
-    def segment(self) -> None:
-        if self.row["outline_batch"] is None:
-            self.work.segment()
-        else:
-            self.work.recall(self.writer.directory, self.stored)
+    def survey(self, job: Job) -> None:
+        """Cut a slide into regions."""
+        with self.attempt(job), sources.reaching():
+            self.answers[job], tables = stages.survey(job.source, self.settings, self.writer.name)
+            self.add(job, tables)
+            for name in ("outlines", "red_cells", "platelets"):
+                self.writer.touch(name)
 
-    def outline(self) -> None:
-        if self.row["outline_batch"] is None:
-            self.done |= self.work.outline() | {
-                "outline_batch": self.writer.name,
-                "mask_array": None,
-                "mask_slot": None,
-            }
+    def read_in_groups(self, jobs: list[Job]) -> Iterator[dict[Job, Picture]]:
+        """One large picture at a time, or about a dozen small ones."""
+        group: dict[Job, Picture] = {}
+        for job in jobs:
+            with self.attempt(job):
+                group[job] = sources.picture_of(job.source)
+            if sum(picture.rgb[..., 0].size for picture in group.values()) > _PIXELS_TOGETHER:
+                yield group
+                group.clear()
+        yield group
 
-    def measure(self) -> None:
-        if self.row["feature_batch"] is None:
-            self.work.measure()
-            self.done["feature_batch"] = self.writer.name
+    def analyse(self, pictures: dict[Job, Picture]) -> None:
+        """The pictures take each stage together, while its code and weights are in the processor's cache."""
+        segmented, cells, segmentation, classification = {}, {}, {}, {}
+        tables: dict[Job, stages.Tables] = {job: {} for job in pictures}
+        for job, picture in pictures.items():
+            with self.attempt(job):
+                if job.stored:
+                    stored = self.stored_cells[job]
+                    cells[job] = stages.recall(self.directory, job.source, picture.rgb, job.stored, stored)
+                else:
+                    segmented[job] = stages.segment(job.source, picture, self.settings)
+        for job, found in segmented.items():
+            with self.attempt(job):
+                placement = Placement.of(job.source)
+                cells[job], segmentation[job], tables[job] = stages.outline(pictures[job].rgb, found, placement)
+        for job, white in self.unanswered(cells):
+            if job.measure:
+                with self.attempt(job):
+                    tables[job] |= stages.measure(white, self.settings)
+        for job, white in self.unanswered(cells):
+            if job.classify:
+                with self.attempt(job):
+                    classification[job], classes = stages.classify(self.directory, white, self.settings)
+                    tables[job] |= classes
+        for job, white in self.unanswered(cells):
+            self.add(job, tables[job])
+            self.answers[job] = Analysed(
+                batch=self.writer.name,
+                outlines=job.stored or self.keep_masks(white),
+                thumbprint=None if job.source["region"] else thumbprint(white.rgb),
+                segmentation=segmentation.get(job),
+                measured=job.measure,
+                classification=classification.get(job),
+            )
 
-    def classify(self) -> None:
-        if self.row["type_batch"] is None:
-            self.done |= self.work.classify(self.writer.directory) | {"type_batch": self.writer.name}
-
-    def keep(self) -> None:
-        if self.done.get("n_cells"):
-            place = self.writer.masks.add(self.work.cell_mask, self.work.nucleus_mask)
-            self.done["mask_array"], self.done["mask_slot"] = place
-        for table, columns in self.work.parts.items():
-            self.writer.add(table, self.row["content_hash"], self.row["region"], columns)
-        self.results = [self.row | self.done]
+    def keep_masks(self, cells: stages.WhiteCells) -> StoredOutlines:
+        """Add an image's masks to the batch, if it has a cell."""
+        if not len(cells.numbers):
+            return StoredOutlines(self.writer.name, None, None)
+        return StoredOutlines(self.writer.name, *self.writer.masks.add(cells.cell_mask, cells.nucleus_mask))
 
 
-def _read_in_groups(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
-    group: list[_Job] = []
-    for job in jobs:
-        job.attempt(_Job.read)
-        group.append(job)
-        if sum(job.pixels for job in group) > _PIXELS_TOGETHER:
-            yield group
-            group = []
-    yield group
+@step("segment, measure and classify", BATCH_TIMEOUT_S, task_run_name="segment, measure and classify batch {number}")
+def analyze_batch(number: int, batch: Batch) -> list[Answer]:
+    """Run the stale stages of a batch's jobs, and write their tables and masks. Only the flow commits them.
 
+    Parameters
+    ----------
+    number : int
+        The batch's place in its run, for Prefect's UI.
+    batch : Batch
+        The jobs and their settings.
 
-@task(cache_policy=NO_CACHE, persist_result=False)
-def analyze_batch(location: str, rows: pa.Table) -> pa.Table:
-    """Write the results for some rows, and return the rows to commit. They share options and differ in content."""
-    writer, results = BatchWriter(StoreDirectory(location)), []
-    if rows["segmenter_version"][0].as_py() != segmenters.version():
-        raise InputError("A Dask worker has another version of smearflow than this run. Install the same on all.")
-    jobs = map(partial(_Job, writer), rows.to_pylist(), _stored_cells(writer.directory, rows), strict=True)
-    for group in _read_in_groups(jobs):
-        # Small images take each step together, while its code and weights are in the processor's cache.
-        for step, job in product((_Job.segment, _Job.outline, _Job.measure, _Job.classify, _Job.keep), group):
-            job.attempt(step)
-        results += [row for job in group for row in job.results]
-        group.clear()
-    writer.write(feature_set(rows["features"][0].as_py()).columns)
-    return pa.Table.from_pylist(results, schemas.INDEX)
+    Returns
+    -------
+    list
+        An answer for each job, in order.
+    """
+    with ending_the_worker_if_hung():
+        _check_versions(batch.settings)
+        worker = _Worker(batch)
+        for job in batch.jobs:
+            if job.is_survey:
+                worker.survey(job)
+        for pictures in worker.read_in_groups([job for job in batch.jobs if not job.is_survey]):
+            worker.analyse(pictures)
+        worker.writer.write(feature_set(batch.settings.features).columns)
+    answers = [worker.answers[job] for job in batch.jobs]
+    kinds = Counter(type(answer).__name__.lower() for answer in answers)
+    log("Batch %s: %s.", worker.writer.name, ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
+    return answers

@@ -11,7 +11,8 @@ from smearflow.networks import shipped
 
 
 def dask_setup(worker: object) -> None:
-    import_module("smearflow.tasks.analyze")
+    """Dask calls this when a worker starts."""
+    import_module("smearflow.flows.analyze")  # Prefect sends the flow along with each task
     import_module("prefect_dask.client")
     shipped.load(shipped.SEGMENTATION)
     builtin.load()
