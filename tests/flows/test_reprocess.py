@@ -19,10 +19,9 @@ from smearflow.flows.analyze import ingest
 from smearflow.pipeline import execution, ledger
 from smearflow.pipeline.changes import NO_CELL, label_pairs
 from smearflow.pipeline.outcome import summary
-from smearflow.storage import defaults
+from smearflow.storage import defaults, models
 from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import to_frame, to_table
-from smearflow.tasks import versions
 
 
 @pytest.fixture
@@ -167,7 +166,7 @@ def test_reprocessing_says_which_verdicts_and_labels_changed(analyze, reprocess,
             return dataclasses.replace(classify_crops(crops), probabilities=certain)
 
         monkeypatch.setattr(classifying, "classify_crops", classify)
-        monkeypatch.setattr(versions, "_CLASSIFICATION", label)
+        monkeypatch.setattr(models, "version", lambda _: label)
 
     classify_crops = classifying.classify_crops
     calling_all("band_neutrophil")

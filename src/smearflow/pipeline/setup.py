@@ -9,7 +9,6 @@ from smearflow.inputs.ready_masks import MaskFiles
 from smearflow.pipeline.recipe import Recipe
 from smearflow.storage import defaults, models
 from smearflow.storage.directory import StoreDirectory
-from smearflow.tasks import versions
 
 DEFAULTS = {"segmenter": "network", "features": "standard", "model": builtin.NAME, "count": "auto"}
 
@@ -48,7 +47,7 @@ class Setup:
             if self._keep:
                 models.keep(self._directory, files)
                 models.load(self._directory, self._versions[name])
-        return versions.of_model(self._versions[name])
+        return self._versions[name]
 
     def _masks(self, recipe: Recipe) -> list[str]:
         return sorted({*self._stored.masks, *(recipe.masks.patterns if recipe.masks else [])})

@@ -7,8 +7,6 @@ from smearflow.inputs.ready_masks import is_masks
 from smearflow.segmentation import segmenters
 from smearflow.storage import models
 
-_CLASSIFICATION = 1  # raise it when a change to the code moves labels, and stores will classify again
-
 
 class Versions(NamedTuple):
     """What the flow and its workers must agree on. A user's model needs no check: it is named by its digest."""
@@ -23,11 +21,6 @@ def of_segmenter(name: str) -> str:
     return segmenters.version() if is_masks(name) else segmenters.version(name)
 
 
-def of_model(networks: str) -> str:
-    """The code's version, put before the digests of the built-in network and of any user's model."""
-    return f"{_CLASSIFICATION}-{networks}"
-
-
 def installed(segmenter: str, features: str) -> Versions:
     """The versions that this process has, for a segmenter and a feature set."""
-    return Versions(of_segmenter(segmenter), feature_set(features).version, of_model(models.version(None)))
+    return Versions(of_segmenter(segmenter), feature_set(features).version, models.version(None))
