@@ -45,7 +45,7 @@ class Verdict(NamedTuple):
 
 def suspicious(cells: pd.DataFrame) -> pd.Series:
     """The cells that a page shows first: those to review, and the blasts and promyelocytes."""
-    return cells.get("to_review", False) | cells.label.isin(IMMATURE)
+    return cells.to_review | cells.label.isin(IMMATURE)
 
 
 def _counted(number: int, noun: str) -> str:

@@ -19,7 +19,8 @@ from smearflow.storage.snapshot import Snapshot
 COLUMNS = {"to_review": pa.bool_()}
 
 
-def _network_of(model_version: str) -> str:
+def network_of(model_version: str) -> str:
+    """The built-in classifier's part of a model version."""
     return model_version.partition("+")[0]
 
 
@@ -85,7 +86,7 @@ def marked(snapshot: Snapshot, cells: pd.DataFrame) -> pd.DataFrame:
     for version, _, own in _by_model(snapshot, cells):
         chosen = evidence.to_review(own, fit_of(snapshot.directory, version))
         if is_users_model(version):
-            builtin_fit = fit_of(snapshot.directory, _network_of(version))
+            builtin_fit = fit_of(snapshot.directory, network_of(version))
             chosen |= evidence.to_review(with_builtin_answers(snapshot, own), builtin_fit)
         to_review[own.index] = chosen.to_numpy(bool, na_value=False)
     return cells.assign(to_review=to_review)
@@ -109,13 +110,13 @@ def judged(snapshot: Snapshot, cells: pd.DataFrame, samples: pd.DataFrame) -> pd
     """
     directory, settings = snapshot.directory, laboratory.read(snapshot.directory)
     classified = snapshot.with_results[["sample_id", "model_version"]].dropna().drop_duplicates()
-    earlier = classified.sample_id[classified.model_version.map(_network_of) != models.version(None)]
+    earlier = classified.sample_id[classified.model_version.map(network_of) != models.version(None)]
     samples = samples.assign(earlier_classifier=samples.index.isin(earlier))
     tables = []
     for version, ids, own in _by_model(snapshot, cells):
         table = verdicts.judge(own, samples.loc[ids], fit_of(directory, version), settings)
         if is_users_model(version):
-            builtin_fit = fit_of(directory, _network_of(version))
+            builtin_fit = fit_of(directory, network_of(version))
             second = verdicts.judge(with_builtin_answers(snapshot, own), samples.loc[ids], builtin_fit, settings)
             table = verdicts.with_second_opinion(table, second)
         tables.append(table)
