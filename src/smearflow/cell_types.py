@@ -27,32 +27,32 @@ GROUPS = tuple(dict.fromkeys(GROUP_OF.values()))
 NOT_WHITE = ("erythroblast", "smudge", "platelet")
 IMMATURE = ("blast", "promyelocyte")  # one of these in blood is a finding
 OTHER = "other"  # a white cell of a laboratory's own class that maps to no type
-COLOURS = dict(
-    zip(
-        LABELS,
-        [
-            "#5b9bd5",
-            "#2166ac",
-            "#e08214",
-            "#542788",
-            "#1b9e77",
-            "#66a61e",
-            "#8c6d31",
-            "#d6338a",
-            "#9970ab",
-            "#7570b3",
-            "#d7191c",
-            "#b35806",
-            "#999933",
-            "#777777",
-        ],
-        strict=True,
-    )
-)
+COLOURS = {
+    "band_neutrophil": "#5b9bd5",
+    "segmented_neutrophil": "#2166ac",
+    "eosinophil": "#e08214",
+    "basophil": "#542788",
+    "lymphocyte": "#1b9e77",
+    "reactive_lymphocyte": "#66a61e",
+    "monocyte": "#8c6d31",
+    "promyelocyte": "#d6338a",
+    "myelocyte": "#9970ab",
+    "metamyelocyte": "#7570b3",
+    "blast": "#d7191c",
+    "erythroblast": "#b35806",
+    "platelet": "#999933",
+    "smudge": "#777777",
+}
 
 
 def members(label: str) -> tuple[str, ...]:
-    """The types that a label allows: itself, or all of a coarse label's."""
+    """The types that a label allows: itself, or all of a coarse label's.
+
+    Examples
+    --------
+    >>> members("neutrophil"), members("blast")
+    (('band_neutrophil', 'segmented_neutrophil'), ('blast',))
+    """
     return COARSE.get(label, (label,))
 
 
@@ -100,7 +100,13 @@ ANALYSER_CODES = {
 
 
 def spelling(name: str) -> str:
-    """Lower case, with underscores between the words."""
+    """Lower case, with underscores between the words.
+
+    Examples
+    --------
+    >>> spelling("Blasts (25)")
+    'blasts_25'
+    """
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
@@ -109,9 +115,22 @@ def _stem(name: str) -> str:
 
 
 def type_named(name: str) -> str | None:
-    """The label or coarse label that a user's name for a cell type stands for, if any."""
+    """The label or coarse label that a user's name for a cell type stands for, if any.
+
+    Examples
+    --------
+    >>> type_named("Myeloblasts"), type_named("Smudge cells"), type_named("ward 4")
+    ('blast', 'smudge', None)
+    """
     return _TYPE_OF.get(_stem(name))
 
 
 def names_a_type(name: str) -> bool:
+    """Whether a name is that of a kind of cell, even one that has no label here.
+
+    Examples
+    --------
+    >>> names_a_type("Plasma cells"), names_a_type("P7")
+    (True, False)
+    """
     return _stem(name) in _TYPE_OF or _stem(name) in _WITHOUT_TYPE

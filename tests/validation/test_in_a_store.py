@@ -77,6 +77,7 @@ def test_one_unreviewed_blast_waits_for_a_person_and_the_verdict_follows(analyze
         assert (sample.screen, sample.n_to_review, sample.urgent) == (expected, 0, label == "promyelocyte")
 
 
+@pytest.mark.slow
 def test_a_model_taught_that_blasts_are_lymphocytes_does_not_clear_them(inline, analyze, reprocess, made, store):
     write_cells(made / "in" / "p1", ["blast"] * 8, first_seed=500)
     write_cells(made / "in" / "taught", ["blast"] * 12, first_seed=600)

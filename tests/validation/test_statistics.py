@@ -6,7 +6,7 @@ from scipy.stats import fisher_exact
 
 from smearflow.validation import statistics
 
-# Peak flow by two meters, from "Statistical methods for assessing agreement between two methods of clinical measurement"
+# Two flow meters, from "Statistical methods for assessing agreement between two methods of clinical measurement"
 WRIGHT = np.array([494, 395, 516, 434, 476, 557, 413, 442, 650, 433, 417, 656, 267, 478, 178, 423, 427.0])
 MINI = np.array([512, 430, 520, 428, 500, 600, 364, 380, 658, 445, 432, 626, 260, 477, 259, 350, 451.0])
 

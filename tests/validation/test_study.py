@@ -86,7 +86,9 @@ def test_a_table_that_could_be_misread_is_refused(read, text, words):
 def store_of(names, blasts, screens):
     blasts = np.array(blasts, float)
     columns = {"blast_pct": blasts, "neutrophil_pct": 100 - blasts, "n_counted": 100, "n_corrected": 1}
-    return pd.DataFrame({"sample": names, "sample_id": [f"id{n}" for n in range(len(names))], "screen": screens} | columns)
+    return pd.DataFrame(
+        {"sample": names, "sample_id": [f"id{n}" for n in range(len(names))], "screen": screens} | columns
+    )
 
 
 def test_a_name_matches_only_where_it_can_mean_one_sample():

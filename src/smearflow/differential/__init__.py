@@ -1,1 +1,1 @@
-"""From typed cells to each sample's counts and screen."""
+"""From classified cells to each sample's counts and screen."""

@@ -58,11 +58,12 @@ def _report(store: Store, result: Study, about: dict[str, str]) -> Study:
     store.directory.put(name, html.encode())
     result = replace(result, report=store.directory.url(name))
     with Tracker(store.directory.location).run("validate", f"{now:%Y-%m-%d %H:%M}") as run:
+        named = [*result.samples["sample"], *result.not_in_table, *result.unmatched]
+        run.log_private(["report.html", "validation.json"], subjects=named)
         run.log_params({"samples": len(result.samples), "model": about["Model"], "smearflow": about["smearflow"]})
         run.log_metrics(0, _metrics(result.groups | {"screen": result.screen}))
         run.log_text("report.html", html)
         run.log_text("validation.json", json.dumps(result.as_json(), indent=2))
-        run.log_private(["report.html", "validation.json"], subjects=[*result.samples["sample"], *result.not_in_table])
     return result
 
 

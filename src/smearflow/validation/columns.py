@@ -29,7 +29,9 @@ _MEANINGS = {name: meaning for meaning, names in _ABBREVIATIONS.items() for name
 _NOT_CELLS = ("artefact", "artifact")
 _READER = r"(?:reader|observer|rater|read|r)"
 _READER_MARKS = {
-    number: re.compile(rf"(?:^|_)(?:{word}(?:_{_READER})?|(?:{_READER}_?)?{number}|{_READER}_{letter})(?=_|$)|{number}$")
+    number: re.compile(
+        rf"(?:^|_)(?:{word}(?:_{_READER})?|(?:{_READER}_?)?{number}|{_READER}_{letter})(?=_|$)|{number}$"
+    )
     for number, word, letter in ((1, "(?:first|1st)", "a"), (2, "(?:second|2nd)", "b"))
 }
 _PERCENT = re.compile(r"(?:^|_)(?:percent|percentage|pct)(?=_|$)")

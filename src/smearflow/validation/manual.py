@@ -69,7 +69,9 @@ def _values(table: pd.DataFrame, columns: list[Column], location: str) -> pd.Dat
 
 
 def _shares(table: pd.DataFrame, columns: list[Column], location: str, remarks: list[str]) -> pd.DataFrame:
-    columns = [column._replace(is_percent=tables.is_percent(table, column.name) or column.is_percent) for column in columns]
+    columns = [
+        column._replace(is_percent=tables.is_percent(table, column.name) or column.is_percent) for column in columns
+    ]
     columns = _one_unit(columns, location)
     values = _values(table, columns, location)
     white = values.drop(columns=[TOTAL, *NOT_WHITE], errors="ignore").fillna(0)
