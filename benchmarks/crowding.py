@@ -1,13 +1,8 @@
-"""Touching cells come apart, a lobed nucleus stays one cell, and dirt is no cell: on real pictures, default settings.
-
-python benchmarks/crowding.py DATA [SPLIT]
-"""
+"""On real pictures: touching cells come apart, a lobed nucleus stays one cell, and dirt is no cell."""
 
 import common  # isort: skip
 
-import sys
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -58,7 +53,9 @@ def in_crowds(pool, count, pressed_um):
 
 
 def touching(data, split):
-    common.header("cells", "pictures", "alone: typed right, %", *(f"{c}: apart, typed right, %" for c in CROWDS))
+    common.header(
+        "cells", "pictures", "alone: classified right, %", *(f"{c}: apart, classified right, %" for c in CROWDS)
+    )
     for kind in (("hopkins", "blast"), ("hopkins", "lymphocyte"), ("barcelona", "segmented_neutrophil"), ("erbil",)):
         pool = cells(data, split, *kind)
         figures = [", ".join(map(common.percent, in_crowds(pool, *crowd))) for crowd in CROWDS.values()]
@@ -125,6 +122,6 @@ def dirt(data, split):
         common.row(lab, len(pool), *(", ".join(map(common.percent, with_dirt(pool, add))) for add in kinds.values()))
 
 
-if __name__ == "__main__":
+def main(data):
     for part in (touching, lobed, dirt):
-        part(Path(sys.argv[1]), (*sys.argv[2:], "val")[0])
+        part(data, "val")

@@ -1,11 +1,7 @@
-"""A cell in two overlapping fields counts once, and no two different cells count as one: on real fields.
-
-python benchmarks/overlaps.py DATA
-"""
+"""A cell in two overlapping fields counts once, and no two different cells count as one: on real fields."""
 
 import common  # isort: skip
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -44,7 +40,7 @@ def save_anew(rng, rgb, path):
     Image.fromarray(cv2.convertScaleAbs(rgb)).save(path, quality=90)
 
 
-def main(data, work):
+def count_pairs(data, work):
     rng = np.random.default_rng(0)
     for lab in ("erbil", "bccd"):
         for path in sorted((data / lab / "val").rglob("*.jpg")):
@@ -65,6 +61,6 @@ def main(data, work):
         common.row(name, len(repeat), common.percent(repeat["1"]), " ".join(repeat.index[repeat["0"]]) or "none")
 
 
-if __name__ == "__main__":
+def main(data):
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]), Path(folder))
+        count_pairs(data, Path(folder))

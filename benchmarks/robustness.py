@@ -1,13 +1,8 @@
-"""Stand-ins for a new laboratory, and the screen's error rates, all on `val` with default settings.
-
-python benchmarks/robustness.py DATA [plain] [screen] [looks] [sizes] [red_cells]
-"""
+"""Real `val` pictures in other looks, at other scales and cut tightly, with default settings."""
 
 import common  # isort: skip
 
-import sys
 from functools import cache
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,26 +11,17 @@ from PIL import Image
 from skimage.morphology import disk
 
 import smearflow
-from smearflow.cell_types import GROUP_OF, NOT_WHITE
-from smearflow.differential import counts, red_cells, screen
+from smearflow.cell_types import GROUP_OF
+from smearflow.differential import red_cells
 from smearflow.images.resample import rescale, square_around
-from smearflow.networks.training.sources import PX_PER_UM
+from smearflow.networks.training import datasets
 
-BLOOD = {"neutrophil": 0.6, "lymphocyte": 0.3, "monocyte": 0.06, "eosinophil": 0.03, "basophil": 0.01}
-CLEAN = {
-    "n_images": 200,
-    "n_pending": 0,
-    "n_unfit_images": 0,
-    "n_unfit_cells": 0,
-    "image_problems": "",
-    "n_confirmed_blast": 0,
-}
+MOST = 500  # pictures of a set
 DEFOCUS_UM = {"erbil": 0.35, "bccd": 0.5, "marrow": 0.3}  # the radius of the blur circle
-SAMPLES = 1000
 
 
 def table_of(data, lab):
-    table = pd.read_csv(data / lab / "labels.csv").query("split == 'val'")
+    table = pd.read_csv(data / lab / "labels.csv").query("split == 'val'").sample(frac=1, random_state=0)[:MOST]
     return table.assign(
         truth=table.label.map(lambda label: GROUP_OF.get(label, label)), path=[data / lab / path for path in table.path]
     )
@@ -59,61 +45,12 @@ def answers(table, change=lambda rgb: rgb):
     found = pd.DataFrame(rows, table.index).assign(
         truth=table.truth, signed=table.label, sample_id=table.get("sample", "")
     )
-    return found.assign(right=found.group == found.truth, counted=True, corrected_by=None)
+    return found.assign(right=found.group == found.truth)
 
 
 @cache
 def as_saved(data, lab):
     return answers(table_of(data, lab))
-
-
-def plain(data):
-    common.header("set", "calibration error", "unfamiliar, %", "unfit images, %")
-    for lab in ("barcelona", "hopkins"):
-        found = as_saved(data, lab)
-        bins = found.groupby((15 * found.confidence).clip(upper=14.9) // 1)
-        error = (bins.right.sum() - bins.confidence.sum()).abs().sum() / bins.size().sum()
-        common.row(lab, error, common.percent(found.unfamiliar), common.percent(found.problem != ""))
-    problems = [smearflow.analyze_image(path).problem for path in table_of(data, "tehran").path]
-    common.row("tehran", "", "", common.percent(np.array(problems) != ""))
-
-
-def verdicts(cells):
-    table = counts.differential(cells, pd.Index(cells.sample_id.unique()))
-    return table.assign(screen=[screen.screen(row | CLEAN)[0] for row in table.to_dict("records")])
-
-
-def drawn_samples(parts):
-    """Samples of 200 cells, drawn with replacement from pools, each pool with its share."""
-    pool = pd.concat([cells.assign(chance=share / len(cells)) for cells, share in parts])
-    cells = pool.sample(200 * SAMPLES, replace=True, weights="chance", random_state=0, ignore_index=True)
-    return verdicts(cells.assign(sample_id=cells.index // 200)).screen
-
-
-def screen_rates(data, pools=as_saved):
-    hopkins = pools(data, "hopkins")
-    common.header(
-        "added to normal cells",
-        *(f"{lab}: {what}, %" for lab in ("barcelona", "hopkins") for what in ("flagged", "not flagged")),
-    )
-    for label, share in (("nothing", 0), ("blast", 0.02), ("blast", 0.05), ("blast", 0.1), ("promyelocyte", 0.1)):
-        figures = []
-        for found in (pools(data, "barcelona"), hopkins):
-            parts = [(found[found.truth == group], part * (1 - share)) for group, part in BLOOD.items()]
-            outcome = drawn_samples(parts + [(hopkins[hopkins.signed == label], share)] * (share > 0))
-            figures += [common.percent(outcome == verdict) for verdict in (screen.FLAGGED, screen.NOT_FLAGGED)]
-        common.row(f"{share:.0%} {label}s" if share else label, *figures)
-    table = verdicts(hopkins)
-    signed = hopkins[~hopkins.signed.isin(NOT_WHITE)]
-    gap = (
-        table.blast_pct
-        + table.promyelocyte_pct
-        - 100 * signed.signed.isin(["blast", "promyelocyte"]).groupby(signed.sample_id).mean()
-    ).abs()
-    print(
-        f"\nBlasts plus promyelocytes differ from the sign-out by {gap.mean():.1f} points on average.",
-        table.screen.to_dict(),
-    )
 
 
 def around_white_cells(data, lab):
@@ -167,7 +104,7 @@ def sizes(data):
     for px_per_um in (4, 6, 10, 14, 20):
         figures = []
         for lab in ("barcelona", "hopkins"):
-            zoom = px_per_um / PX_PER_UM[lab]
+            zoom = px_per_um / datasets.describe(data / lab).px_per_um
             found = (
                 as_saved(data, lab)
                 if zoom == 1
@@ -178,7 +115,7 @@ def sizes(data):
         common.row(px_per_um, *figures)
 
 
-def red_cell_findings(data):
+def schistocytes(data):
     healthy = pd.concat([smearflow.analyze_image(path).red_cells for path in table_of(data, "barcelona").path]).query(
         "free"
     )
@@ -200,13 +137,17 @@ def red_cell_findings(data):
         common.row(title, row.n_free_red_cells, row.red_schistocyte_pct, row.red_findings)
 
 
-if __name__ == "__main__":
-    for name, part in {
-        "plain": plain,
-        "screen": screen_rates,
-        "looks": looks,
-        "sizes": sizes,
-        "red_cells": red_cell_findings,
-    }.items():
-        if name in sys.argv[2:] or not sys.argv[2:]:
-            part(Path(sys.argv[1]))
+def bounding_boxes(data):
+    common.header("`hopkins` blasts", "counted, %", "called blasts, %")
+    pictures = {"as saved": [], "cut to their bounding box": [], "cut out on black": []}
+    for path in table_of(data, "hopkins").query("truth == 'blast'").path:
+        result, rgb = smearflow.analyze_image(path), np.asarray(Image.open(path))
+        for number in result.cells.cell[result.cells.counted]:
+            mask = result.cell_mask == number
+            left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+            forms = rgb, rgb[top : top + height, left : left + width], rgb * mask[..., None]
+            for own, form in zip(pictures.values(), forms, strict=True):
+                own.append(list(smearflow.analyze_image(form).cells.query("counted").label))
+    for title, labels in pictures.items():
+        counted, called = [len(own) == 1 for own in labels], [own == ["blast"] for own in labels]
+        common.row(title, common.percent(counted), common.percent(called))

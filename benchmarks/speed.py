@@ -21,7 +21,6 @@ import smearflow
 from smearflow.export.formats import FORMATS, export
 from smearflow.networks import shipped
 from smearflow.networks.export import to_onnx
-from smearflow.networks.training import fitting
 from smearflow.report.publishing import publish
 from smearflow.review.app import serving
 from smearflow.runtime import processes
@@ -33,7 +32,7 @@ SMALL, LARGE = 200, 2200
 def yardstick_ms():
     """The weights do not change the time, so none are fetched."""
     model = timm.create_model("vit_small_patch14_dinov2", img_size=224, num_classes=0)
-    model.register_forward_pre_hook(lambda _, inputs: fitting.standardise(inputs[0]))
+    model.register_forward_pre_hook(lambda _, inputs: inputs[0].float().permute(0, 3, 1, 2))
     return common.median_ms(
         shipped.start(to_onnx(model, ["features"], side=224)), [np.zeros((1, 224, 224, 3), np.uint8)] * 20
     )

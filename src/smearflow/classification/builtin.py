@@ -57,9 +57,25 @@ class Calibration:
         return probabilities
 
     def likeness(self, embeddings: Array) -> Array:
-        """The cosine to the nearest centre."""
-        cosines: Array = (embeddings @ self.centres.T).max(axis=1) / np.linalg.norm(embeddings, axis=1)
-        return cosines
+        """How like the training cells each embedding is."""
+        return likeness(embeddings, self.centres)
+
+    def decide(self, probabilities: Array) -> tuple[Array, Array]:
+        """Each cell's type, as an index of LABELS, and the probability of its group.
+
+        The likeliest group wins, then its likeliest member; but a blast needs only `blast_threshold`.
+        """
+        by_group = probabilities @ _MEMBERSHIP
+        group = np.where(
+            probabilities[:, BLAST] >= self.blast_threshold, GROUPS.index("blast"), by_group.argmax(axis=1)
+        )
+        return (probabilities * _MEMBERSHIP.T[group]).argmax(axis=1), by_group[np.arange(len(group)), group]
+
+
+def likeness(embeddings: Array, centres: Array) -> Array:
+    """The cosine from each embedding to the nearest of some centres, which have unit length."""
+    cosines: Array = (embeddings @ centres.T).max(axis=1) / np.linalg.norm(embeddings, axis=1)
+    return cosines
 
 
 @cache
@@ -69,10 +85,5 @@ def load() -> tuple[shipped.Network, Calibration]:
 
 
 def decide(probabilities: Array) -> tuple[Array, Array]:
-    """Each cell's type, as an index of LABELS, and the probability of its group.
-
-    The likeliest group wins, then its likeliest member; but a blast needs only BLAST_THRESHOLD.
-    """
-    by_group = probabilities @ _MEMBERSHIP
-    group = np.where(probabilities[:, BLAST] >= BLAST_THRESHOLD, GROUPS.index("blast"), by_group.argmax(axis=1))
-    return (probabilities * _MEMBERSHIP.T[group]).argmax(axis=1), by_group[np.arange(len(group)), group]
+    """`Calibration.decide`, with the shipped calibration."""
+    return load()[1].decide(probabilities)

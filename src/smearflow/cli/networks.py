@@ -23,8 +23,8 @@ commands = Typer()
 
 @commands.command()
 def build_network(
-    network: Annotated[str, Argument(metavar="NETWORK", help="outliner, typer or red-shapes.")],
-    data: Annotated[Path, Argument(metavar="DATA", help="The folder of the public data sets.")],
+    network: Annotated[str, Argument(metavar="NETWORK", help="segmentation, classifier or red-shapes.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder with one folder per data set.")],
     out: Annotated[Path, Option(metavar="DIR", help="Takes the network, its checkpoints and its MLflow run.")],
     steps: Annotated[int | None, Option(metavar="N", help="Training steps. Default: as shipped.")] = None,
     leave_out: Annotated[

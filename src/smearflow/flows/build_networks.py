@@ -1,58 +1,55 @@
-"""Train the networks that ship with smearflow, on the public data sets."""
+"""Train the networks that ship with smearflow, on labelled data sets."""
 
+from importlib import import_module
 from pathlib import Path
 
 from prefect import flow
 
 from smearflow.errors import InputError, SmearflowError
-from smearflow.networks import shipped
-from smearflow.tracking.runs import Run, Tracker
+from smearflow.networks.training import datasets
+from smearflow.tracking.runs import Tracker
 
-STEPS = {"outliner": 18_000, "typer": 9_000, "red-shapes": 0}
-
-
-def _outliner(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:
-    from smearflow.networks.training import rounds
-
-    path = out / shipped.SEGMENTATION.name
-    rounds.train(data, leave_out, steps, out, path, run.log_metrics)
-    return path
-
-
-def _typer(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:
-    from smearflow.networks.training import calibration, cell_crops, classifier, sources
-
-    path = out / shipped.CLASSIFIER.name
-    table, palettes = sources.read_table(data, "labels", leave_out), cell_crops.lab_palettes(data, leave_out)
-    held_out = sources.is_held_out(table)
-    trained = cell_crops.CellCrops(table[~held_out], palettes)
-    classifier.train(trained, steps, out, path, run.log_metrics)
-    run.log_metrics(steps, calibration.calibrate(path, trained, cell_crops.CellCrops(table[held_out], palettes)))
-    return path
-
-
-def _red_shapes(data: Path, out: Path, steps: int, leave_out: list[str], run: Run) -> Path:
-    from smearflow.networks.training import red_shapes
-
-    path = out / shipped.RED_SHAPES.name
-    run.log_metrics(0, red_shapes.train(data, shipped.SEGMENTATION, path))
-    return path
+NETWORKS = ("segmentation", "classifier", "red-shapes")
 
 
 @flow(name="build-network")
 def build_network(
     network: str, data: Path, out: Path, steps: int | None = None, leave_out: list[str] | None = None
 ) -> Path:
-    """Write one network, its checkpoints and its MLflow run into `out`. A run that was stopped resumes."""
-    if network not in STEPS:
-        raise InputError(f"There is no network {network!r}. Choose among {', '.join(STEPS)}.")
-    build, steps = dict(zip(STEPS, (_outliner, _typer, _red_shapes), strict=True))[network], steps or STEPS[network]
+    """Train one of the shipped networks, on the GPU if there is one. A run that was stopped resumes.
+
+    Parameters
+    ----------
+    network : str
+        One of NETWORKS. The last two use the installed segmentation network.
+    data : Path
+        A folder with one folder per data set.
+    out : Path
+        Takes the network, its checkpoints and its MLflow run.
+    steps : int, optional
+        Training steps. By default as many as the shipped network had.
+    leave_out : list of str, optional
+        Sets from which nothing is learnt: neither labels, boxes, points nor colours.
+
+    Returns
+    -------
+    Path
+        The network's ONNX file.
+    """
+    if network not in NETWORKS:
+        raise InputError(f"There is no network {network!r}. Choose among {', '.join(NETWORKS)}.")
+    if steps is not None and steps < 1:
+        raise InputError("--steps must be at least 1.")
+    sets = datasets.find(data, leave_out or [])
+    try:
+        builder = import_module(f"smearflow.networks.training.build_{network.replace('-', '_')}")
+    except ModuleNotFoundError as error:
+        raise SmearflowError(f"This needs {error.name}. Install smearflow with its `train` extra.") from error
+    steps = steps or builder.STEPS
     out.mkdir(parents=True, exist_ok=True)
     with Tracker(str(out)).run("networks", network) as run:
-        run.log_params({"steps": steps, "left_out": ",".join(leave_out or [])})
-        try:
-            path = build(data, out, steps, leave_out or [], run)
-        except ModuleNotFoundError as error:
-            raise SmearflowError(f"This needs {error.name}. Install smearflow with its `train` extra.") from error
+        licences = {f"licence_{dataset.name}": dataset.licence for dataset in sets}
+        run.log_params({"steps": steps, "left_out": ",".join(leave_out or [])} | licences)
+        path: Path = builder.build(sets, out, steps, run.log_metrics)
         run.log_file(path)
     return path

@@ -1,4 +1,4 @@
-"""Red cells and platelets, read from the outlining network's maps."""
+"""Red cells and platelets, read from the segmentation network's maps."""
 
 SHAPES = (
     "normal",

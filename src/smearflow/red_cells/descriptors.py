@@ -14,6 +14,8 @@ _PALE = 0.6  # of the rim's density
 
 @dataclass(frozen=True)
 class Measured:
+    """Arrays with a row for each red cell."""
+
     diameter_um: Array
     elongation: Array  # long axis over short axis
     central_pallor: Array  # share of the diameter
@@ -21,6 +23,7 @@ class Measured:
 
 
 def measure(maps: Maps, outlines: RedCellOutlines) -> Measured:
+    """Measure outlined red cells along their rays."""
     radii = outlines.radii_um.astype(np.float32)
     mean_square = (radii**2).mean(axis=1, keepdims=True)
     diameter = 2 * np.sqrt(mean_square[:, 0])

@@ -28,6 +28,8 @@ _REMAP_ROWS = 30_000  # OpenCV takes fewer than 2**15
 
 @dataclass(frozen=True)
 class RedCellOutlines:
+    """Each red cell as a centre, and its radius in each of the DIRECTIONS."""
+
     centres: Array  # complex, in map pixels
     radii_um: Array  # (cells, RAYS)
     hidden: Array  # (cells, RAYS): the ray ends at another cell or at the image's edge
@@ -35,6 +37,7 @@ class RedCellOutlines:
 
     @property
     def free(self) -> Array:
+        """Which cells are neither cut by the image's edge nor overlapped."""
         free: Array = self.hidden.mean(axis=1) <= _MOST_HIDDEN
         return free
 
@@ -109,6 +112,7 @@ def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -
 
 
 def outline(maps: Maps) -> RedCellOutlines:
+    """Find and outline the red cells in the segmentation network's maps."""
     centres, cluster = _centres(maps)
     green = cv2.extractChannel(maps.rgb, 1)
     density = cv2.LUT(green, _DENSITY - _DENSITY[int(np.quantile(green[::4, ::4], 0.9))])

@@ -17,17 +17,17 @@ def _in_image(points: Array, maps: Maps) -> Columns:
 
 
 def red_cells(maps: Maps) -> Columns:
-    """`label` is the likeliest shape.
+    """Each red cell's place in the image's pixels, its size, shape and outline.
 
-    `counted_as` is `normal` unless another is sure even at its rate in ordinary blood.
+    `label` is the likeliest shape. `counted_as` is `normal` unless another is sure even at its rate in ordinary blood.
     """
     outlines = rays.outline(maps)
     measures, label, sure, confidence = np.empty((3, 0), np.float32), *np.empty((2, 0), int), np.empty(0, np.float32)
     if len(outlines.centres):
-        measured, classifier = descriptors.measure(maps, outlines), shapes.load()
+        measured = descriptors.measure(maps, outlines)
         measures = np.stack([measured.diameter_um, measured.elongation, measured.central_pallor])
-        probabilities = classifier.probabilities(measured.descriptors)
-        in_blood = probabilities * classifier.to_blood
+        probabilities = shapes.probabilities(measured.descriptors)
+        in_blood = probabilities * shapes.to_blood()
         label, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         sure = in_blood.argmax(axis=1) * (in_blood.max(axis=1) > _SURE_OF_SHAPE * in_blood.sum(axis=1))
     return _in_image(outlines.centres, maps) | {
@@ -44,5 +44,6 @@ def red_cells(maps: Maps) -> Columns:
 
 
 def platelets(maps: Maps) -> Columns:
+    """Each platelet's `x` and `y` in the image's pixels, its `diameter_um`, and whether it is `in_clump`."""
     points, diameter_um, in_clump = find_platelets(maps)
     return _in_image(points, maps) | {"diameter_um": diameter_um.astype(np.float32), "in_clump": in_clump}

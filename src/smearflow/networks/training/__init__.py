@@ -1,1 +1,1 @@
-"""How the two shipped networks are made. Only the modules that import torch need the `train` extra."""
+"""How the shipped networks are built, by `smearflow build-network`. This needs the `train` extra."""

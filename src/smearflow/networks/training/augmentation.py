@@ -1,138 +1,130 @@
-"""Give an image the stain, light and optics of another laboratory, so that its look says nothing of its label."""
+"""Give pictures the stain, light and optics of other laboratories, so that their look says nothing of their labels.
+
+Everything works on whole batches, (pictures, 3, height, width) in float32, on whichever device holds them.
+RGB runs from 0 to 1. `strength` is (pictures, 1, 1, 1): 1 for the full range, and 0 for no change.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import cv2
 import numpy as np
-from numpy.random import Generator
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from smearflow.arrays import Array, Rgb
-from smearflow.images.colour import USUAL_GLASS, glass_colour
+from smearflow.networks.training.density import DARKEST_LEVEL, Palette
+from smearflow.networks.training.draws import Draws
 
-_LEVELS = np.maximum(np.arange(256, dtype=np.float32), 4)
-_OPPONENTS = np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]]) / np.sqrt([[3], [2], [6]])  # brightness, and two hues
-
-
-def density(rgb: Rgb, glass: Array) -> Array:
-    """Optical density against the bare glass, (height, width, 3) in float32."""
-    return cv2.LUT(rgb, np.log(glass / _LEVELS[:, None]).astype(np.float32)[:, None])
+OTHER_LABORATORY, INVENTED_DYES, TURNED_HUES = 0.65, 0.5, 0.25  # shares of the pictures, at full strength
+_RIDGE = 0.01
 
 
-def to_rgb(optical_density: Array, glass: Array) -> Rgb:
-    return cv2.convertScaleAbs(cv2.transform(cv2.exp(-optical_density), np.diag(glass)))
+def density(rgb: Tensor, glass: Tensor) -> Tensor:
+    """Optical density against each picture's glass, which is (pictures, 3, 1, 1)."""
+    return (glass / rgb.clamp(min=DARKEST_LEVEL / 255)).log()
 
 
-@dataclass(frozen=True)
-class Palette:
-    """A laboratory's colours: its glass in RGB, and its red cells, pale chromatin and dark chromatin as densities."""
-
-    glass: Array
-    stains: Array
-
-    @classmethod
-    def of(cls, crops: Sequence[Rgb]) -> Palette:
-        """From crops of about 24 µm, each centred on a white cell."""
-        glasses, stains = [], []
-        for crop in crops:
-            glass = glass_colour(crop)
-            od, side = density(crop, glass), len(crop)
-            radius = np.hypot(*(np.indices((side, side)) - side / 2)) / side
-            inner, outer = od[radius < 0.2], od[(radius > 0.4) & (od[..., 1] > 0.15)]
-            inner = inner[np.argsort(inner[:, 1])]
-            if len(outer) > side:
-                fifth = len(inner) // 5
-                parts = outer, inner[fifth : 2 * fifth], inner[-fifth:]
-                glasses.append(glass)
-                stains.append([np.median(part, axis=0) for part in parts])
-        return cls(np.median(glasses, axis=0), np.median(stains, axis=0))
+def blur(images: Tensor, sigma_px: Tensor) -> Tensor:
+    """A Gaussian blur of square pictures, with a width of its own for each."""
+    places = torch.arange(images.shape[-1], device=images.device)
+    kernel = (-0.5 * ((places[:, None] - places) / sigma_px.clamp(min=0.05)) ** 2).softmax(dim=-1)
+    return kernel @ images @ kernel.mT
 
 
-def _smooth_noise(rng: Generator, shape: tuple[int, ...], knots: int) -> Array:
-    noise = rng.standard_normal((knots, knots), dtype=np.float32)
-    return cv2.resize(noise, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)
+def _mixed(images: Tensor, matrix: Tensor) -> Tensor:
+    return (matrix @ images.flatten(2)).view_as(images)
 
 
-def _stain_matrix(rng: Generator, own: Palette, other: Palette) -> Array:
-    """The 3×3 mix of densities that takes one palette near another, held close to a plain gain."""
-    target = other.stains * np.exp(rng.normal(0, 0.2, (3, 1)) * [[1.3], [0.3], [0.3]])
-    source = own.stains
-    weights = 1 / np.linalg.norm(source, axis=1, keepdims=True)
-    prior = np.diag(target.sum(axis=0) / source.sum(axis=0))
-    a, b, ridge = source * weights, target * weights, 0.01
-    matrix: Array = np.linalg.solve(a.T @ a + ridge * np.eye(3), a.T @ b + ridge * prior).T
-    return matrix
+def _smooth_noise(images: Tensor, knots: int) -> Tensor:
+    noise = torch.randn(len(images), 1, knots, knots, device=images.device)
+    return functional.interpolate(noise, images.shape[2:], mode="bilinear")
 
 
-def _closed_condenser(rng: Generator, od: Array) -> Array:
+class Stains:
+    """Restains pictures in the colours of known laboratories, and of invented ones."""
+
+    def __init__(self, palettes: Sequence[Palette], device: torch.device) -> None:
+        self.glasses = torch.tensor(np.array([palette.glass for palette in palettes]) / 255).float().to(device)
+        self.stains = torch.tensor(np.array([palette.stains for palette in palettes])).float().to(device)
+        self.identity = torch.eye(3, device=device)
+
+    def _invented(self, own: Tensor) -> Tensor:
+        """Eosin and azure, varied apart: red cells from orange through grey to green, nuclei from magenta to blue.
+
+        Eosinophils' granules follow the red cells, as they do on a slide.
+        """
+        draw = Draws.like(own)
+        one = torch.ones_like(draw.normal(0))
+        red = torch.cat([draw.uniform(0.35, 1.25), one, draw.uniform(0.5, 1.2)], dim=1) * 0.45 * draw.factor(0.35)
+        dark = torch.cat([draw.uniform(0.25, 0.9), one, draw.uniform(0.1, 0.45)], dim=1) * 2.0 * draw.factor(0.3)
+        red, dark = red.view(-1, 1, 3), dark.view(-1, 1, 3)
+        return torch.cat([red, own[:, 1:] * dark / own[:, 2:]], dim=1)
+
+    def _matrix(self, own: Tensor, target: Tensor) -> Tensor:
+        """The 3×3 mix of densities that takes one palette near another, held close to a plain gain."""
+        weights = 1 / own.norm(dim=2, keepdim=True)
+        gain = torch.diag_embed(target.sum(dim=1) / own.sum(dim=1))
+        a, b = own * weights, target * weights
+        solved: Tensor = torch.linalg.solve_ex(a.mT @ a + _RIDGE * self.identity, a.mT @ b + _RIDGE * gain)[0]
+        return solved.mT
+
+    def restain(self, od: Tensor, glass: Tensor, palette: Tensor, strength: Tensor) -> Tensor:
+        """RGB from densities. `palette` is the index of each picture's own."""
+        draw, own = Draws.like(od), self.stains[palette]
+        other = torch.randint(len(self.stains), (len(od),), device=od.device)
+        target = self.stains[other] * torch.cat([draw.factor(0.26), draw.factor(0.06, 2)], dim=1)[..., 0]
+        target = target.lerp(self._invented(own), draw.chance(INVENTED_DYES)[..., 0])
+        share = draw.chance(OTHER_LABORATORY * strength) * draw.uniform(0.5, 1)
+        matrix = torch.lerp(self.identity, self._matrix(own, target), share[..., 0])
+        matrix = (self.identity + draw.matrix(0.06) * strength[..., 0]) @ matrix
+        od = _mixed(od, matrix) * draw.factor(0.2) ** strength
+        # A camera's tone curve: dark chromatin flattens, or pale cytoplasm fades.
+        od = od.lerp(od.clamp(min=1e-3) ** draw.factor(0.22), draw.chance(0.5 * strength))
+        od = od.lerp(_closed_condenser(od), draw.chance(0.3 * strength))
+        shade = _smooth_noise(od, 3) * draw.uniform(0, 0.08) + _smooth_noise(od, 20) * draw.uniform(0, 0.06)
+        glass = glass.lerp(self.glasses[other, :, None, None], share)
+        glass = glass.lerp(draw.uniform(0.55, 1.04), draw.chance(0.3 * strength))
+        glass = glass * (draw.factor(0.06, 3) * draw.factor(0.06)) ** strength
+        return (glass * (-od.clamp(min=-0.15) - shade * draw.chance(0.4 * strength)).exp()).clamp(0, 1)
+
+
+def _closed_condenser(od: Tensor) -> Tensor:
     """Poor optics: glare lifts the darkest parts, every cell's body greys, and its edge gains a rim and a halo."""
-    body = 1 - cv2.exp(-np.maximum(cv2.GaussianBlur(od[..., 1], (0, 0), 0.8) - 0.03, 0) / 0.1)
-    rim = cv2.GaussianBlur(body, (0, 0), 0.8) - cv2.GaussianBlur(body, (0, 0), rng.uniform(1.5, 4))
-    shade = body * rng.uniform(0, 0.4) + rim * rng.uniform(0, 0.7)
-    od = od + cv2.merge([shade * tint for tint in rng.normal(1, 0.2, 3).tolist()])
-    glare = rng.uniform(0, 0.3)
-    return np.asarray(-cv2.log((cv2.exp(-od) + glare) / (1 + glare)) * (1 + glare * rng.uniform(0, 1.5)))
+    draw = Draws.like(od)
+    fine = draw.uniform(0.7, 0.9)
+    body = 1 - (-(blur(od[:, 1:2], fine) - 0.03).clamp(min=0) / 0.1).exp()
+    rim = blur(body, fine) - blur(body, draw.uniform(1.5, 4))
+    od = od + (body * draw.uniform(0, 0.4) + rim * draw.uniform(0, 0.7)) * (1 + draw.normal(0.2, 3))
+    glare = draw.uniform(0, 0.3)
+    return -(((-od).exp() + glare) / (1 + glare)).log() * (1 + glare * draw.uniform(0, 1.5))
 
 
-def restain(rng: Generator, od: Array, glass: Array, own: Palette, others: Sequence[Palette], strength: float) -> Rgb:
-    matrix = np.eye(3)
-    if rng.random() < 0.6 * strength:
-        other, share = others[int(rng.integers(len(others)))], rng.uniform(0.4, 1)
-        matrix = (1 - share) * matrix + share * _stain_matrix(rng, own, other)
-        glass = (1 - share) * glass + share * other.glass
-    if rng.random() < 0.3 * strength:
-        glass = np.full(3, rng.uniform(190, 265))
-    mix = np.eye(3) + rng.normal(0, 0.07 * strength, (3, 3))
-    od = cv2.transform(od, mix @ matrix * np.exp(rng.normal(0, 0.2 * strength)))
-    if rng.random() < 0.5 * strength:  # a camera's tone curve: dark chromatin flattens, or pale cytoplasm fades
-        od = cv2.pow(np.maximum(od, 1e-3), float(np.exp(rng.normal(0, 0.22))))
-    if rng.random() < 0.35 * strength:
-        od = _closed_condenser(rng, od)
-    if rng.random() < 0.4 * strength:
-        shade = _smooth_noise(rng, od.shape, 3) * rng.uniform(0, 0.08)
-        shade += _smooth_noise(rng, od.shape, int(rng.integers(8, 40))) * rng.uniform(0, 0.08)
-        od += cv2.merge([shade] * 3)
-    return to_rgb(od, glass * np.exp(rng.normal(0, 0.05 * strength, 3) + rng.normal(0, 0.06 * strength)))
-
-
-def recolour(rng: Generator, rgb: Rgb) -> Rgb:
+def turn_hues(rgb: Tensor, strength: Tensor) -> Tensor:
     """Colours that no known laboratory has: the hues turn and shear about the glass's, and now and then vanish."""
-    angle, saturation = rng.normal(0, 0.45), np.exp(rng.normal(0, 0.35)) * (rng.random() > 0.1)
-    change = np.eye(3)
-    change[1:, 1:] = saturation * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    change += rng.normal(0, [[0, 0.3, 0.3], [0.08, 0.2, 0.2], [0.08, 0.2, 0.2]])
-    matrix = _OPPONENTS.T @ change @ _OPPONENTS
-    return cv2.transform(rgb, np.c_[matrix, USUAL_GLASS - matrix @ USUAL_GLASS])
+    draw = Draws.like(rgb)
+    glass = functional.avg_pool2d(rgb, 8).amax(dim=(2, 3), keepdim=True)
+    stain = rgb - glass
+    grey = stain.mean(dim=1, keepdim=True)
+    colour, angle = stain - grey, draw.normal(0.45)
+    quarter_turned = (colour.roll(1, dims=1) - colour.roll(-1, dims=1)) / 3**0.5
+    colour = (colour * angle.cos() + quarter_turned * angle.sin()) * draw.factor(0.35) * draw.chance(0.92)
+    stain = grey * (1 + draw.normal(0.06, 3)) + colour + _mixed(colour, draw.matrix(0.2))
+    return rgb.lerp((glass + stain).clamp(0, 1), draw.chance(TURNED_HUES * strength))
 
 
-def rephotograph(rng: Generator, rgb: Rgb, px_per_um: float, strength: float) -> Rgb:
-    if rng.random() < 0.65 * strength:
-        rgb = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.05, 0.3) * px_per_um)
-    if rng.random() < 0.5 * strength:
-        noise = np.empty(rgb.shape, np.int16)
-        cv2.setRNGSeed(int(rng.integers(2**31)))
-        cv2.randn(noise, np.zeros(3), np.full(3, rng.uniform(1, 7)))
-        rgb = cv2.add(rgb, noise, dtype=cv2.CV_8U)
-    if rng.random() < 0.3 * strength:
-        amount = rng.uniform(0.3, 1.3)
-        rgb = cv2.addWeighted(rgb, 1 + amount, cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.8, 2.5)), -amount, 0)
-    if rng.random() < 0.4 * strength:
-        saturation = np.exp(rng.normal(-0.05, 0.25))
-        rgb = cv2.transform(rgb, saturation * np.eye(3) + (1 - saturation) / 3)
-    if rng.random() < 0.3 * strength:
-        _, jpeg = cv2.imencode(".jpg", rgb, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))])
-        rgb = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
-    return rgb
+def rephotograph(rgb: Tensor, px_per_um: float, strength: Tensor) -> Tensor:
+    """Another lens and camera: softness, noise, coarse colour, and a phone's sharpening, saturation and contrast."""
+    draw = Draws.like(rgb)
+    rgb = blur(rgb, draw.chance(0.55 * strength) * draw.uniform(0.05, 0.32) * px_per_um)
+    rgb = rgb + torch.randn_like(rgb) * draw.chance(0.5 * strength) * draw.uniform(0.003, 0.025)
+    sharpening = draw.chance(0.4 * strength) * draw.uniform(0.3, 2.0)
+    grey = rgb.mean(dim=1, keepdim=True)
+    colour = blur(rgb - grey, draw.chance(0.4 * strength) * draw.uniform(0.1, 0.25) * px_per_um)  # as JPEG keeps it
+    grey = grey + sharpening * (grey - blur(grey, draw.uniform(0.7, 2.5)))
+    rgb = (grey + colour * draw.factor(0.3) ** draw.chance(0.5 * strength)).clamp(0, 1)
+    contrast = draw.chance(0.3 * strength) * draw.uniform(-0.5, 1)
+    return rgb.lerp(rgb**2 * (3 - 2 * rgb), contrast)
 
 
-def random_view(rng: Generator, centre: Array, zoom: float, size: int, stretch: float = 0.05) -> Array:
-    """The 2×3 matrix of a turned, flipped and zoomed view of `size` pixels around a point."""
-    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    aspect = np.exp(rng.normal(0, stretch))
-    linear = np.diag([aspect * rng.choice([-1, 1]), 1 / aspect]) @ turn * zoom
-    return np.asarray(np.c_[linear, (size - 1) / 2 - linear @ centre])
-
-
-def warp(image: Array, view: Array, size: int) -> Array:
-    return cv2.warpAffine(image, view, (size, size), borderMode=cv2.BORDER_REFLECT)
+def cut_out(rgb: Tensor, cell: Tensor) -> Tensor:
+    """The cell alone on black, and often dark, as some data sets have it. `cell` is 1 on the cell."""
+    return (rgb * cell * Draws.like(rgb).uniform(0.5, 1.1)).clamp(0, 1)

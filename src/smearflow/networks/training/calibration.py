@@ -1,66 +1,103 @@
-"""Fit the typing network's temperature and its test for unfamiliar cells, on cells that it did not learn from."""
+"""Fit all that turns the classifier's logits into answers, on cells that its folds did not learn from."""
 
-import json
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
-import onnx
-from scipy.optimize import minimize_scalar
+import pandas as pd
+from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
-from smearflow.cell_types import GROUP_OF, LABELS
-from smearflow.classification import builtin
-from smearflow.networks import shipped
-from smearflow.networks.training.cell_crops import CellCrops
+from smearflow.arrays import Array, Mask
+from smearflow.cell_types import GROUP_OF, LABELS, members
+from smearflow.classification.builtin import BLAST, Calibration, likeness
 
-_CENTRES, _ANCHORS = 96, 16
+_CENTRES = 96
 _UNFAMILIAR_SHARE = 0.015
-# Training sees rare types far more often than blood holds them. These logs of a prior take part of that back.
-_BIAS = {"band_neutrophil": 0.3, "segmented_neutrophil": 0.7, "eosinophil": -0.5, "basophil": -0.5}
-_BIAS |= {"reactive_lymphocyte": -1.0, "erythroblast": -0.5}
+_BLAST_SENSITIVITY, _BLAST_THRESHOLD_RANGE = 0.92, (0.1, 0.5)
+# The probabilities are those of smears that are sent for review: in percent, the mix that they are made to fit.
+_MIX = {"neutrophil": 38, "lymphocyte": 22, "reactive_lymphocyte": 2, "monocyte": 8, "eosinophil": 4, "basophil": 2}
+_MIX |= {"immature_granulocyte": 7, "blast": 10, "erythroblast": 3, "platelet": 1, "smudge": 3}
+_LOGITS = [f"logit_{label}" for label in LABELS]
 
 
-def _anchors(network: shipped.Network, trained: CellCrops) -> str:
-    """For each type, the centres of its embeddings over many looks. They remind an adapted model of every type."""
-    crops, allowed = trained.batch(np.random.default_rng(0), min(5000, 4 * len(trained.cells)))
-    _, embeddings = builtin.raw_outputs(network, crops)
-    anchors = {}
-    for index, label in enumerate(LABELS):
-        if len(own := embeddings[allowed[:, index] & (allowed.sum(axis=1) == 1)]):
-            anchors[label] = (
-                KMeans(min(_ANCHORS, len(own)), random_state=0)
-                .fit(own)
-                .cluster_centers_.astype(float)
-                .round(2)
-                .tolist()
-            )
-    return json.dumps(anchors, separators=(",", ":"))
+def embedding_centres(embeddings: Array) -> Array:
+    """Directions, of unit length, that stand for the embeddings of the cells that a network learnt from."""
+    some = normalize(embeddings[::2].astype(np.float32))
+    return np.asarray(normalize(KMeans(min(_CENTRES, len(some)), random_state=0).fit(some).cluster_centers_))
 
 
-def calibrate(path: Path, trained: CellCrops, held_out: CellCrops) -> dict[str, float]:
-    """Write the calibration into the ONNX file, and return figures on the held-out cells."""
-    network = shipped.start(path)
-    _, known = builtin.raw_outputs(network, trained.plain()[::3])
-    logits, embeddings = builtin.raw_outputs(network, held_out.plain())
-    groups = np.array([GROUP_OF[label] for label in LABELS])
-    truth = groups[held_out.allowed.argmax(axis=1)]
-    bias = np.array([_BIAS.get(label, 0) for label in LABELS])
+def unseen_cells(table: pd.DataFrame, learnt: Mask, left_out: str, output: Mapping[str, Array]) -> pd.DataFrame:
+    """One network's logits for the labelled cells that it is to be judged on.
 
-    def loss(temperature: float) -> float:
-        return -float(
-            np.log((softmax(logits / temperature + bias, axis=1) * (groups == truth[:, None])).sum(axis=1)).mean()
-        )
+    `held_out` is `lab` for the laboratory that it never saw, and `fold` for other patients or pictures of those that
+    it did. Only the network that learnt from all of `train` answers for the `val` of laboratories that it saw.
+    """
+    is_train = (table.split == "train").to_numpy()
+    is_left_out = (table.lab == left_out).to_numpy()
+    judged = ~learnt & (table.label != "").to_numpy() & (is_train | is_left_out | learnt[is_train].all())
+    cells = table[["lab", "sample", "split", "path"]].assign(
+        truth=table.label,
+        held_out=np.where(is_left_out, "lab", "fold"),
+        found=output["found"],
+        likeness=likeness(output["embeddings"].astype(np.float32), embedding_centres(output["embeddings"][learnt])),
+    )
+    cells[_LOGITS] = output["logits"]
+    return cells[judged]
 
-    temperature = float(minimize_scalar(loss, bounds=(0.3, 3), method="bounded").x)
-    centres = normalize(KMeans(min(_CENTRES, len(known)), random_state=0).fit(normalize(known)).cluster_centers_)
-    likeness = builtin.Calibration(temperature, bias, centres, 0).likeness(embeddings)
-    calibration = builtin.Calibration(temperature, bias, centres, float(np.quantile(likeness, _UNFAMILIAR_SHARE)))
-    model = onnx.load(path)
-    onnx.helper.set_model_props(model, {"calibration": calibration.to_json(), "anchors": _anchors(network, trained)})
-    onnx.save(model, path)
-    right = groups[builtin.decide(calibration.probabilities(logits))[0]] == truth
-    return {"temperature": temperature} | {
-        f"held_out_accuracy_{lab}": float(right[held_out.labs == lab].mean()) for lab in set(held_out.labs)
-    }
+
+def _weights(cells: pd.DataFrame) -> Array:
+    """Each group weighs as in _MIX. Within it, a laboratory weighs by the square root of its number of cells."""
+    group = cells.truth.replace(GROUP_OF)
+    within = cells.groupby([group, "lab", "held_out"]).path.transform("size") ** -0.5
+    weights: Array = (group.map(_MIX) * within / within.groupby(group).transform("sum")).to_numpy(float)
+    return np.asarray(weights / weights.sum())
+
+
+def _temperature_and_bias(cells: pd.DataFrame, weights: Array) -> tuple[float, Array]:
+    logits = cells[_LOGITS].to_numpy(float)
+    allowed = np.array([[label in members(truth) for label in LABELS] for truth in cells.truth])
+
+    def loss(values: Array) -> float:
+        right = (softmax(logits / values[0] + values[1:], axis=1) * allowed).sum(axis=1)
+        return float(-weights @ np.log(right + 1e-9) + 1e-3 * values[1:] @ values[1:])
+
+    bounds = [(0.3, 3.0)] + [(-3.0, 3.0)] * len(LABELS)
+    best = minimize(loss, np.r_[1.0, np.zeros(len(LABELS))], bounds=bounds).x
+    return float(best[0]), best[1:]
+
+
+def fit(cells: pd.DataFrame, centres: Array) -> tuple[Calibration, pd.DataFrame]:
+    """The calibration, from the `train` rows of `unseen_cells`, and all the rows with their calibrated answers."""
+    train = cells[(cells.split == "train") & cells.found]
+    temperature, bias = _temperature_and_bias(train, _weights(train))
+    least_likeness = float(train.likeness[train.held_out == "fold"].quantile(_UNFAMILIAR_SHARE))
+    fitted = Calibration(temperature, bias, centres, least_likeness, _BLAST_THRESHOLD_RANGE[0])
+    if len(blasts := train[train.truth == "blast"]):
+        p_blast = fitted.probabilities(blasts[_LOGITS].to_numpy())[:, BLAST]
+        threshold = np.clip(np.quantile(p_blast, 1 - _BLAST_SENSITIVITY), *_BLAST_THRESHOLD_RANGE)
+        fitted = replace(fitted, blast_threshold=float(threshold))
+    probabilities = fitted.probabilities(cells[_LOGITS].to_numpy())
+    label, confidence = fitted.decide(probabilities)
+    answers = cells.drop(columns=[*_LOGITS, "likeness"]).assign(
+        label=np.array(LABELS)[label], confidence=confidence, unfamiliar=cells.likeness < least_likeness
+    )
+    answers[[f"p_{label}" for label in LABELS]] = probabilities
+    return fitted, answers
+
+
+def screen_rates(predictions: pd.DataFrame) -> str:
+    """The screen's rates and thresholds, as JSON, from the `train` rows of `fit`'s table."""
+    from smearflow.differential import screen_fit
+
+    return screen_fit.fit(predictions[predictions.split == "train"]).to_json()
+
+
+def figures(fitted: Calibration, predictions: pd.DataFrame) -> dict[str, float]:
+    """What a build logs: the calibration, and the accuracy on each laboratory's `train` cells out of fold."""
+    train = predictions[predictions.split == "train"]
+    right = train.found & (train.truth.replace(GROUP_OF) == train.label.replace(GROUP_OF))
+    accuracy = right.groupby("accuracy_" + train.lab + "_held_out_by_" + train.held_out).mean()
+    return {"temperature": fitted.temperature, "blast_threshold": fitted.blast_threshold} | dict(accuracy)

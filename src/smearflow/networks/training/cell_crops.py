@@ -1,142 +1,124 @@
-"""The typing network's examples: labelled cells, drawn so that rare types and small laboratories are seen often."""
+"""The classifier's examples: each labelled cell, found, scaled and cut out as `analyze_image` would."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
-from numpy.random import Generator
 from scipy import ndimage
 
-from smearflow.arrays import Array, Rgb
-from smearflow.cell_types import GROUP_OF, LABELS, members
-from smearflow.images.colour import glass_colour, white_balanced
+from smearflow.arrays import Array, Labels, Mask, Rgb
+from smearflow.cell_types import COARSE, LABELS, type_named
+from smearflow.errors import InputError
+from smearflow.images.colour import glass_colour
 from smearflow.images.resample import square_around
 from smearflow.networks import shipped
-from smearflow.networks.shipped import CROP_PX, CROP_UM
-from smearflow.networks.training import augmentation, sources
+from smearflow.networks.training import datasets, parallel
+from smearflow.networks.training.datasets import CUT_OUT, DataSet
+from smearflow.networks.training.density import Palette
 from smearflow.segmentation import instances, maps, network
 
-_KEPT_UM = 26.4  # all that the analyser's training images hold
-_KEPT_PX = 176
-_KEPT_PX_PER_UM, _PX_PER_UM = _KEPT_PX / _KEPT_UM, CROP_PX / CROP_UM
-_INNER = np.pad(np.ones((36, 36), bool), (_KEPT_PX - 36) // 2)
-# In a thick film a cell dries small and dark. This is the most, as a log, by which each group's diameter then falls.
-_MOST_CONTRACTION = {"neutrophil": 0.6, "eosinophil": 0.5, "basophil": 0.3, "monocyte": 0.25, "blast": 0.35}
-_MOST_CONTRACTION |= {"lymphocyte": 0.25, "immature_granulocyte": 0.15}
-_RESPREAD, _CROWDED, _RECOLOURED = 0.3, 0.25, 0.35  # shares of the examples
-
-
-def _cut(path: str, px_per_um: float, x: float | None = None, y: float | None = None) -> Rgb:
-    rgb = sources.read_pixels(path)
-    x, y = (rgb.shape[1] - 1) / 2 if x is None else x, (rgb.shape[0] - 1) / 2 if y is None else y
-    return square_around(rgb, x, y, _KEPT_UM * px_per_um, _KEPT_PX)
-
-
-def _cut_labelled(path: str, lab: str, mask: object) -> Rgb:
-    if not isinstance(mask, str):
-        return _cut(path, sources.PX_PER_UM[lab])
-    regions, _ = ndimage.label(sources.read_pixels(mask))
-    cell = regions == np.bincount(regions.ravel())[1:].argmax() + 1
-    y, x = ndimage.center_of_mass(cell)
-    return _cut(path, sources.nominal_scale(lab, cell.sum()), x, y)
-
-
-def lab_palettes(data: Path, leave_out: Collection[str]) -> dict[str, augmentation.Palette]:
-    """The colours of every laboratory with white cells, typed or not."""
-    crops: dict[str, list[Rgb]] = {}
-    for row in (
-        sources.read_table(data, "labels", leave_out)
-        .sample(frac=1, random_state=0)
-        .groupby("lab")
-        .head(150)
-        .itertuples()
-    ):
-        crops.setdefault(row.lab, []).append(_cut_labelled(row.path, row.lab, row.mask))
-    for box in sources.read_table(data, "boxes").query("kind == 'white_cell'").itertuples():
-        crops.setdefault(box.lab, []).append(
-            _cut(box.path, sources.PX_PER_UM[box.lab], (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2)
-        )
-    return {lab: augmentation.Palette.of(images) for lab, images in crops.items()}
+KEPT_UM, KEPT_PX = 26.4, 176  # a little wider and finer than the classifier's crop, which is turned and zoomed from it
+BLANK_GLASS = np.full(3, 235.0)  # what a cell that was cut out is taken to have lain on
+_BLACK = 16
+_CROPS_PER_PALETTE = 200
 
 
 @dataclass(frozen=True)
-class _Cell:
-    rgb: Rgb
-    glass: Array
-    cover: Array  # 255 on the cell and its rim; model-labelled, by the outliner
-    centre: Array
-    radius_um: float  # 0 if the outliner finds no cell
-
-    @classmethod
-    def at_middle(cls, rgb: Rgb) -> _Cell:
-        cells, _ = network.segment(rgb, maps.predict(shipped.load(shipped.SEGMENTATION), rgb, _KEPT_PX_PER_UM))
-        mask = (cells == instances.most_under(cells, _INNER)) & (cells > 0)
-        centre = np.array(ndimage.center_of_mass(mask))[::-1] if mask.any() else np.full(2, (_KEPT_PX - 1) / 2)
-        cover = cv2.GaussianBlur(cv2.dilate(mask * np.uint8(255), np.ones((3, 3))), (0, 0), 1)
-        return cls(rgb, glass_colour(rgb), cover, centre, np.sqrt(mask.sum() / np.pi) / _KEPT_PX_PER_UM)
-
-    def view(self, rng: Generator, zoom: float, offset_um: Array) -> tuple[Array, Array]:
-        """Optical density and cover, from 0 to 1, turned and flipped at random."""
-        zoom *= _PX_PER_UM / _KEPT_PX_PER_UM
-        view = (
-            augmentation.random_view(rng, self.centre, zoom, CROP_PX) + np.c_[np.zeros((2, 2)), offset_um * _PX_PER_UM]
-        )
-        rgb = cv2.GaussianBlur(self.rgb, (0, 0), 0.4 / zoom) if zoom < 0.62 else self.rgb
-        cover = cv2.warpAffine(self.cover, view, (CROP_PX, CROP_PX))
-        return augmentation.density(augmentation.warp(rgb, view, CROP_PX), self.glass), cv2.merge(
-            [cover / np.float32(255)] * 3
-        )
-
-
-@dataclass
 class CellCrops:
+    """Arrays with a row for each row of `table`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        `lab`, `dataset`, `path`, `sample`, `split`, `label` (empty for a cell that has only a box), `found`
+        (whether the segmentation network finds the cell) and `radius_um`.
+    layers : Array
+        (cells, KEPT_PX, KEPT_PX, 5) in uint8: RGB, the cell and its nucleus. The masks are model-labelled.
+    crops : Array
+        The crops that the classifier gets in inference.
+    glass : Array
+        (cells, 3): the colour of the bare glass.
+    """
+
     table: pd.DataFrame
-    palettes: dict[str, augmentation.Palette]
+    layers: Array
+    crops: Array
+    glass: Array
 
-    def __post_init__(self) -> None:
-        self.cells = [_Cell.at_middle(_cut_labelled(row.path, row.lab, row.mask)) for row in self.table.itertuples()]
-        self.allowed = np.array([[label in members(given) for label in LABELS] for given in self.table.label])
-        self.labs, self.labels = self.table.lab.to_numpy(), self.table.label.to_numpy()
-        outlined = np.array([cell.radius_um > 0 for cell in self.cells])
-        self.outlined = {lab: np.flatnonzero(outlined & (self.labs == lab)) for lab in set(self.labs)}
-        weights = self.table.groupby(["lab", "label"]).path.transform("size").to_numpy().clip(min=25) ** -0.4
-        self.chance = weights / weights.sum()
+    def palette(self, rows: Array) -> Palette:
+        """The colours of some of the cells, by their positions."""
+        return Palette.of(self.layers[rows[:: 1 + len(rows) // _CROPS_PER_PALETTE], ..., :3].copy())
 
-    def plain(self) -> Array:
-        """Every cell as inference would cut it."""
-        side = CROP_UM * _KEPT_PX_PER_UM
-        return np.stack([square_around(cell.rgb, cell.centre[0], cell.centre[1], side, CROP_PX) for cell in self.cells])
 
-    def batch(self, rng: Generator, size: int) -> tuple[Array, Array]:
-        """Varied crops, and for each the types that its label allows."""
-        chosen = rng.choice(len(self.cells), size, p=self.chance)
-        return np.stack([self._varied(rng, index) for index in chosen]), self.allowed[chosen]
+def cut_out_cell(rgb: Rgb) -> Mask:
+    """The cell of a picture that is otherwise black."""
+    cell: Mask = ndimage.binary_fill_holes(ndimage.binary_opening(rgb.max(axis=2) > _BLACK, iterations=2))
+    return cell
 
-    def _placed(self, rng: Generator, index: int) -> Array:
-        """The cell's density, at times as another film would show it, and at times among other white cells."""
-        cell, label, peers = self.cells[index], self.labels[index], self.outlined[self.labs[index]]
-        zoom, offset, spread = np.exp(rng.normal(0, 0.08)), rng.normal(0, 0.5, 2), 0.0
-        if cell.radius_um and rng.random() < _RESPREAD:
-            spread = rng.normal(0, 0.06) - rng.uniform(-0.2, 1) * _MOST_CONTRACTION.get(GROUP_OF.get(label, label), 0)
-        od, cover = cell.view(rng, zoom * np.exp(spread), offset)
-        if spread:  # the red cells keep their size, and the same stain lies in a smaller area
-            around, hole = self.cells[rng.choice(peers)].view(rng, zoom, offset)
-            od = cover * od * float(np.exp(-spread * rng.uniform(0, 1))) + (1 - cover) * (1 - hole) * around
-        if cell.radius_um and rng.random() < _CROWDED:  # else only leukaemia would show neighbours
-            start = rng.uniform(0, 2 * np.pi)
-            for angle in start + rng.choice(5, rng.integers(1, 5), replace=False) * 2 * np.pi / 5:
-                other = self.cells[rng.choice(peers)]
-                reach = zoom * (cell.radius_um * np.exp(spread) + other.radius_um + rng.uniform(-2, 1))
-                beside, its_cover = other.view(rng, zoom, offset + reach * np.array([np.cos(angle), np.sin(angle)]))
-                od += its_cover * (1 - cover * (rng.random() < 0.6)) * (beside - od)
-        return od
 
-    def _varied(self, rng: Generator, index: int) -> Rgb:
-        strength, own = 1.0 if rng.random() < 0.75 else 0.25, self.palettes[self.labs[index]]
-        glass = self.cells[index].glass
-        rgb = augmentation.restain(rng, self._placed(rng, index), glass, own, list(self.palettes.values()), strength)
-        rgb = white_balanced(augmentation.rephotograph(rng, rgb, _PX_PER_UM, strength))
-        return augmentation.recolour(rng, rgb) if rng.random() < _RECOLOURED * strength else rgb
+def _labelled_cell(cells: Labels, nuclei: Labels, marked: Mask | None) -> int:
+    """The cell under the mark; without one, the only cell, or else the nearest to the centre within a fifth."""
+    count = int(cells.max())
+    if marked is not None:
+        return instances.most_under(cells, marked)
+    if count <= 1:
+        return count
+    distances = []
+    for number in range(1, count + 1):
+        middle = np.argwhere(nuclei == number if (nuclei == number).any() else cells == number).mean(axis=0)
+        distances.append(np.linalg.norm(middle - np.array(cells.shape) / 2))
+    return int(np.argmin(distances)) + 1 if min(distances) < min(cells.shape) / 5 else 0
+
+
+def _cut(segmentation: Path, dataset: DataSet, path: str, mask: str, box: list[int]) -> tuple[Array, ...]:
+    rgb, marked = datasets.read_rgb(dataset, path), None
+    if mask:
+        marked = datasets.read_mask(dataset, mask) > 0
+    elif box:
+        marked = np.zeros(rgb.shape[:2], bool)
+        marked[box[1] : box[3], box[0] : box[2]] = True
+    predicted = maps.predict(shipped.load(segmentation), rgb, None)
+    cells, nuclei = network.segment(rgb, predicted)
+    number = _labelled_cell(cells, nuclei, marked)
+    cell, nucleus = ((labels == number) & (number > 0) for labels in (cells, nuclei))
+    px_per_um = predicted.image_px_per_um if number else dataset.px_per_um
+    if dataset.kind == CUT_OUT:
+        cell = cut_out_cell(rgb)
+    region = next(region for region in (cell, marked, np.ones_like(cell)) if region is not None and region.any())
+    y, x = np.argwhere(region).mean(axis=0)
+    masks = np.dstack([cell, nucleus]) * np.uint8(255)
+    kept, kept_masks = (square_around(image, x, y, KEPT_UM * px_per_um, KEPT_PX) for image in (rgb, masks))
+    # A mirror image of the cell past the picture's edge is not the cell.
+    pieces = cv2.connectedComponents((kept_masks[..., 0] > 0).view(np.uint8))[1]
+    kept_masks *= (pieces == instances.most_under(pieces, np.pad(np.ones((20, 20), bool), KEPT_PX // 2 - 10)))[
+        ..., None
+    ]
+    crop = square_around(rgb, x, y, shipped.CROP_UM * px_per_um, shipped.CROP_PX)
+    glass = BLANK_GLASS if dataset.kind == CUT_OUT else glass_colour(kept)
+    return np.dstack([kept, kept_masks]), crop, glass, np.array(number > 0), np.sqrt(cell.sum() / np.pi) / px_per_um
+
+
+def labelled_cells(sets: Sequence[DataSet]) -> pd.DataFrame:
+    """Every labelled cell of `train` and `val`, and every boxed white cell of `train`, whose type is not known."""
+    labels = datasets.read_table(sets, "labels", with_val=True)
+    named = labels.label.map(type_named)
+    if len(unknown := labels[named.isna()]):
+        row = unknown.iloc[0]
+        raise InputError(f"{row.lab} has the label {row.label!r}. Use one of {', '.join([*LABELS, *COARSE])}.")
+    boxes = datasets.read_table(sets, "boxes").query("kind == 'white_cell'")
+    corners = boxes[["x0", "y0", "x1", "y1"]].to_numpy(int).clip(min=0).tolist()
+    parts = [
+        labels.assign(label=named, box=[[]] * len(labels)),
+        boxes[["path", "split", "lab", "dataset"]].assign(label="", sample="", mask="", box=corners),
+    ]
+    return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+
+
+def prepare(table: pd.DataFrame, segmentation: Path) -> CellCrops:
+    """Cut out the cells of a table from `labelled_cells`, with the segmentation network in an ONNX file."""
+    jobs = ((segmentation, row.dataset, row.path, row.mask, row.box) for row in table.itertuples())
+    layers, crops, glass, found, radius_um = map(np.stack, zip(*parallel.starmap(_cut, jobs), strict=True))
+    return CellCrops(table.drop(columns=["mask", "box"]).assign(found=found, radius_um=radius_um), layers, crops, glass)

@@ -1,68 +1,128 @@
-"""The typing network: the mean of two pretrained MobileNetV4s that see one cell differently, and so err differently."""
+"""The classifier: a small ConvNeXt that learns from the labels and from an ensemble of larger ones.
 
+ConvNeXt has no batch normalisation, whose statistics would belong to the laboratories that it was trained on.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from smearflow.arrays import Array
 from smearflow.cell_types import LABELS
-from smearflow.images.colour import USUAL_GLASS
-from smearflow.networks.export import to_onnx
 from smearflow.networks.shipped import EMBEDDING_SIZE
 from smearflow.networks.training import fitting
-from smearflow.networks.training.cell_crops import CellCrops
+from smearflow.networks.training.cell_batches import Batch, CellBatches
 
-_BATCH = 48
+STUDENT = "convnext_atto.d2_in1k"
+TEACHERS = ("convnext_tiny.fb_in22k", "convnext_pico.d1_in1k")
+BATCH = 128
+TEACHER_SHARE = 0.5  # of the student's steps
+_STUDENT_RATE, _TEACHER_RATE = 8e-4, 2.5e-4
+_MARGIN_PX, _INPUT_PX = 8, 112  # the network sees the crop's middle 21 µm
 _SMOOTHING = 0.03
+_PRIOR_SHARE = 0.7
+_DISTILLATION, _DISTILLATION_TEMPERATURE = 0.75, 2.0
 
 
-class Plain(nn.Module):
-    """Sees the whole crop as it is."""
+def white_balanced(rgb: Tensor) -> Tensor:
+    """As shares of the glass's colour, so that neither a colour cast nor dim light changes an answer.
 
-    def __init__(self) -> None:
+    A cell that was cut out on black has no glass, and keeps its colours.
+    """
+    coarse = functional.avg_pool2d(rgb, 4).flatten(2)
+    brightness = coarse.mean(dim=1, keepdim=True)
+    is_brightest = (brightness >= brightness.topk(64, dim=2).values[..., -1:]).float()
+    brightest = (coarse * is_brightest).sum(dim=2, keepdim=True) / is_brightest.sum(dim=2, keepdim=True)
+    is_cut_out = (brightness < 0.02).float().mean(dim=2, keepdim=True) > 0.5
+    glass = torch.where(is_cut_out, 2.2 * brightest.mean(dim=1, keepdim=True), brightest)
+    return rgb / glass.clamp(min=0.05)[..., None]
+
+
+class Classifier(nn.Module):
+    """From crops, (cells, 3, CROP_PX, CROP_PX) between 0 and 1, to logits and embeddings."""
+
+    def __init__(self, backbone: str, drop_path: float) -> None:
         super().__init__()
-        backbone = timm.create_model(fitting.BACKBONE, pretrained=True)
-        self.body = nn.Sequential(*(backbone.get_submodule(name) for name in ("conv_stem", "bn1", "blocks")))
-        self.embed = nn.Sequential(nn.Dropout(0.1), nn.Linear(960, EMBEDDING_SIZE), nn.BatchNorm1d(EMBEDDING_SIZE))
-        self.head = nn.Sequential(nn.ReLU(), nn.Dropout(0.1), nn.Linear(EMBEDDING_SIZE, len(LABELS)))
+        self.body = timm.create_model(backbone, pretrained=True, num_classes=EMBEDDING_SIZE, drop_path_rate=drop_path)
+        self.norm = nn.LayerNorm(EMBEDDING_SIZE)
+        self.head = nn.Linear(EMBEDDING_SIZE, len(LABELS))
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        embedding = self.embed(self.body(fitting.standardise(rgb)).mean(dim=(2, 3)))
+        middle = white_balanced(rgb)[..., _MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX]
+        if middle.shape[-1] != _INPUT_PX:
+            middle = functional.interpolate(middle, _INPUT_PX, mode="bilinear")
+        embedding = self.norm(self.body(((middle - 0.6) / 0.25).contiguous(memory_format=torch.channels_last)))
         return self.head(embedding), embedding
 
 
-class Levelled(Plain):
-    """Sees the middle 18 µm, each colour scaled so that the cell is as dark in it as any other, whatever the stain."""
+class FromPixels(nn.Module):
+    """A classifier that reads crops as inference has them: (cells, CROP_PX, CROP_PX, 3) in uint8."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self.classifier = classifier
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        darkness = torch.tensor(USUAL_GLASS.tolist()) - rgb[:, 16:-16, 16:-16].float()
-        level = darkness[:, 28:-28, 28:-28].square().mean(dim=(1, 2), keepdim=True).sqrt()
-        return super().forward(230 - 130 * darkness / (level + 10))
+        outputs: tuple[Tensor, Tensor] = self.classifier(rgb.float().permute(0, 3, 1, 2) / 255)
+        return outputs
 
 
-class Typer(nn.ModuleList):
-    def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
-        return tuple(torch.stack(parts).mean(dim=0) for parts in zip(*(member(rgb) for member in self), strict=True))
+def _logits(model: nn.Module, batch: Batch) -> Tensor:
+    with fitting.mixed_precision():
+        logits: Tensor = model(batch.rgb)[0]
+    return logits.float()
 
 
-def _trained(kind: type[Plain], cells: CellCrops, steps: int, checkpoints: Path, log: fitting.Log) -> Plain:
-    name = kind.__name__.lower()
-    rng = np.random.default_rng(list(name.encode()))
-    torch.manual_seed(rng.integers(2**31))
-    model = kind()
+def _label_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy, in which a coarse label allows several types.
+
+    The laboratory's own mix of types is added to the logits, so the network gains little by guessing the type from
+    the laboratory: blasts come from only a few.
+    """
+    log_p = (logits + _PRIOR_SHARE * batch.log_prior).log_softmax(dim=1)
+    right = log_p.masked_fill(~batch.allowed, -torch.inf).logsumexp(dim=1)
+    return -((1 - _SMOOTHING) * right + _SMOOTHING * log_p.mean(dim=1)).mean()
+
+
+def _teachers(batches: CellBatches, steps: int, checkpoint: Path, log: fitting.Log) -> Callable[[Batch], Tensor]:
+    ensemble = nn.ModuleList(Classifier(name, drop_path=0.15) for name in TEACHERS)
 
     def losses() -> dict[str, Tensor]:
-        crops, allowed = map(torch.from_numpy, cells.batch(rng, _BATCH))
-        log_p = model(crops)[0].log_softmax(dim=1)
-        right = log_p.masked_fill(~allowed, -torch.inf).logsumexp(dim=1)  # a coarse label allows several types
-        return {name: -((1 - _SMOOTHING) * right + _SMOOTHING * log_p.mean(dim=1)).mean()}
+        batch = batches.draw(BATCH)
+        return {f"teacher_{at}": _label_loss(_logits(member, batch), batch) for at, member in enumerate(ensemble)}
 
-    fitting.fit(model, losses, steps, 1.2e-3, checkpoints / f"typer_{name}.pt", log)
-    return model
+    fitting.fit(ensemble, losses, steps, _TEACHER_RATE, checkpoint, log)
+
+    @torch.no_grad()
+    def mean_logits(batch: Batch) -> Tensor:
+        return torch.stack([_logits(member, batch) for member in ensemble]).mean(dim=0)
+
+    return mean_logits
 
 
-def train(cells: CellCrops, steps: int, checkpoints: Path, path: Path, log: fitting.Log) -> None:
-    model = Typer(_trained(kind, cells, steps, checkpoints, log) for kind in (Plain, Levelled))
-    path.write_bytes(to_onnx(model, ["logits", "embedding"]))
+def train(batches: CellBatches, steps: int, folder: Path, log: fitting.Log) -> FromPixels:
+    """Train the teachers, then the student for `steps`. `folder` takes the checkpoints."""
+    teach = _teachers(batches, max(1, round(steps * TEACHER_SHARE)), folder / "teachers.pt", log)
+    student, softness = Classifier(STUDENT, drop_path=0.05), _DISTILLATION_TEMPERATURE
+
+    def losses() -> dict[str, Tensor]:
+        batch = batches.draw(BATCH)
+        logits = _logits(student, batch)
+        taught = functional.cross_entropy(logits / softness, (teach(batch) / softness).softmax(dim=1)) * softness**2
+        return {"labels": (1 - _DISTILLATION) * _label_loss(logits, batch), "distillation": _DISTILLATION * taught}
+
+    fitting.fit(student, losses, steps, _STUDENT_RATE, folder / "student.pt", log)
+    return FromPixels(student)
+
+
+@torch.no_grad()
+def outputs(model: FromPixels, crops: Array) -> tuple[Array, Array]:
+    """Logits and embeddings of crops in uint8."""
+    parts = [model(some.to(fitting.device())) for some in torch.from_numpy(crops).split(BATCH)]
+    logits, embeddings = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
+    return np.asarray(logits), np.asarray(embeddings)

@@ -12,7 +12,8 @@ from skimage.morphology import remove_small_holes
 
 from smearflow.arrays import Array, Labels, Mask
 from smearflow.networks.shipped import NUCLEUS, RED
-from smearflow.networks.training import augmentation
+from smearflow.networks.training import density
+from smearflow.networks.training.datasets import ANALYSER
 from smearflow.networks.training.examples import PX_PER_UM, Example, InstanceMasks, maps_of
 
 _MARGIN_PX = 3
@@ -20,6 +21,8 @@ _MARGIN_PX = 3
 
 @dataclass(frozen=True)
 class Cutout:
+    """One object, at PX_PER_UM."""
+
     layers: Array  # (height, width, 5) in float32: three densities, the cell's mask, the nucleus's mask
     radius_px: float
 
@@ -51,7 +54,7 @@ def _nucleus(od: Array, cell: Mask, label: str) -> Mask:
 
 def by_threshold(example: Example) -> InstanceMasks:
     """The objects that lie alone on clean glass, where a threshold outlines them well. The rest is left out."""
-    od = augmentation.density(example.rgb, example.glass)
+    od = density.from_rgb(example.rgb, example.glass)
     stain = cv2.GaussianBlur(np.abs(od).sum(axis=2), (0, 0), 0.6)
     pointed = example.target[..., RED] > 0
     level = 0.75 * threshold_otsu(np.minimum(stain, 2.0)) if pointed.any() else 0.24
@@ -84,23 +87,29 @@ def by_threshold(example: Example) -> InstanceMasks:
 
 def state_outlines(example: Example, outlines: InstanceMasks) -> None:
     """Record thresholded objects, and the clean glass, as known."""
-    stain = np.abs(augmentation.density(example.rgb, example.glass)).sum(axis=2)
+    stain = np.abs(density.from_rgb(example.rgb, example.glass)).sum(axis=2)
     glass = ~ndimage.binary_dilation(ndimage.binary_fill_holes(ndimage.binary_opening(stain > 0.15)))
     objects = ndimage.binary_dilation((outlines.white + outlines.red + outlines.platelet) > 0)
-    example.state(objects | (glass & (example.lab != "chula")), maps_of(outlines))  # chula's glass is unevenly lit
+    example.state(objects | (glass & (example.kind == ANALYSER)), maps_of(outlines))  # other glass is unevenly lit
     if not outlines.nucleus.any():
         example.known[outlines.white > 0, NUCLEUS] = 0
 
 
-def collect(outlined: Iterable[tuple[Example, InstanceMasks]]) -> dict[str, list[Cutout]]:
-    """Cut-outs by kind: `red`, `platelet`, and the type of each image's central white cell."""
-    cutouts = defaultdict(list)
-    for example, outlines in outlined:
-        od = augmentation.density(example.rgb, example.glass)
-        central = outlines.white[od.shape[0] // 2, od.shape[1] // 2] * (example.label != "platelet")
-        white = outlines.white * (outlines.white == central)
-        for kind, labels in ((example.label, white), ("red", outlines.red), ("platelet", outlines.platelet)):
-            for box, mask in _whole_objects(labels):
-                layers = np.dstack([od[box], mask, mask & outlines.nucleus[box]]).astype(np.float32)
-                cutouts[kind].append(Cutout(layers, float(np.sqrt(mask.sum() / np.pi))))
-    return dict(cutouts)
+def cut(example: Example, outlines: InstanceMasks) -> list[tuple[str, Cutout]]:
+    """An example's cut-outs, each with its kind: `red`, `platelet`, or the type of the central white cell."""
+    od, found = density.from_rgb(example.rgb, example.glass), []
+    central = outlines.white[od.shape[0] // 2, od.shape[1] // 2] * (example.label != "platelet")
+    white = outlines.white * (outlines.white == central)
+    for kind, labels in ((example.label, white), ("red", outlines.red), ("platelet", outlines.platelet)):
+        for box, mask in _whole_objects(labels):
+            layers = np.dstack([od[box], mask, mask & outlines.nucleus[box]]).astype(np.float32)
+            found.append((kind, Cutout(layers, float(np.sqrt(mask.sum() / np.pi)))))
+    return found
+
+
+def by_kind(found: Iterable[tuple[str, Cutout]]) -> dict[str, list[Cutout]]:
+    """The cut-outs of each kind."""
+    grouped = defaultdict(list)
+    for kind, cutout in found:
+        grouped[kind].append(cutout)
+    return dict(grouped)

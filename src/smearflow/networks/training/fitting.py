@@ -1,49 +1,63 @@
-"""The optimisation loop and the ONNX export that both networks share."""
+"""The optimisation loop that the networks share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 Log = Callable[[int, dict[str, float]], None]
-_REPORT_EVERY = 200
+_REPORT_EVERY = 250
+_WARM_UP = 0.06  # of the steps
 
 
-def standardise(rgb: Tensor) -> Tensor:
-    """(n, height, width, 3) in uint8 to what the pretrained layers expect."""
-    return (rgb.float().permute(0, 3, 1, 2) - 114.0) / 58.0
+def device() -> torch.device:
+    """The GPU, if there is one."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision() -> torch.autocast:
+    """bfloat16 where the hardware is quicker with it."""
+    is_quick = torch.cuda.is_available() or torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.autocast(device().type, torch.bfloat16, enabled=is_quick)
 
 
 def fit(
     model: nn.Module, losses: Callable[[], dict[str, Tensor]], steps: int, rate: float, checkpoint: Path, log: Log
 ) -> None:
-    """Minimise the sum of `losses` with AdamW in one cycle. A checkpoint that exists is resumed."""
-    model.to(memory_format=torch.channels_last).train()
+    """Minimise the sum of `losses` with AdamW, whose rate warms up to `rate` and falls along a cosine.
+
+    A `checkpoint` that exists is resumed, so its path must name the whole configuration. `log` gets the mean
+    losses every few hundred steps.
+    """
+    torch.backends.cudnn.benchmark = True
+    model.to(device(), memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     kernels = [p for p in model.parameters() if p.ndim > 1]
     others = [p for p in model.parameters() if p.ndim <= 1]
     groups = [{"params": kernels, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps + 1, pct_start=0.1)
-    parts = {"model": model, "optimiser": optimiser, "schedule": schedule}
+    optimiser, done = torch.optim.AdamW(groups, fused=True), 0
     if checkpoint.exists():
-        for name, state in torch.load(checkpoint, weights_only=True).items():
-            parts[name].load_state_dict(state)  # type: ignore[attr-defined]
-    recent: list[dict[str, float]] = []
-    for step in range(schedule.last_epoch + 1, steps + 1):
-        values = losses()
-        torch.stack(list(values.values())).sum().backward()
+        saved = torch.load(checkpoint, map_location=device(), weights_only=True)
+        model.load_state_dict(saved["model"])
+        optimiser.load_state_dict(saved["optimiser"])
+        done = saved["step"]
+    recent = []
+    for step in range(done + 1, steps + 1):
+        for group in optimiser.param_groups:
+            group["lr"] = rate * min(step / (_WARM_UP * steps), 1) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+        named = losses()
+        values = torch.stack(list(named.values()))
+        values.sum().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
         optimiser.step()
         optimiser.zero_grad()
-        schedule.step()
-        recent.append({name: value.item() for name, value in values.items()})
+        recent.append(values.detach())
         if step % _REPORT_EVERY == 0 or step == steps:
-            log(step, {f"loss_{name}": float(np.mean([row[name] for row in recent])) for name in values})
+            means = torch.stack(recent).mean(dim=0).tolist()
+            log(step, {f"loss_{name}": mean for name, mean in zip(named, means, strict=True)})
             recent.clear()
             draft = checkpoint.with_suffix(".part")
-            torch.save({name: part.state_dict() for name, part in parts.items()}, draft)  # type: ignore[attr-defined]
+            torch.save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "step": step}, draft)
             draft.replace(checkpoint)
     model.eval()

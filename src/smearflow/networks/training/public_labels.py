@@ -1,16 +1,18 @@
 """What the public sets' own masks, boxes, points and cell types say about each map. Nothing here is guessed."""
 
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
 from smearflow.arrays import Array, Mask
+from smearflow.cell_types import type_named
 from smearflow.images.resample import rescale
 from smearflow.networks.shipped import NUCLEUS, PLATELET, RED, RED_CORE, WHITE, WHITE_CORE
-from smearflow.networks.training import sources
+from smearflow.networks.training import datasets, parallel
+from smearflow.networks.training.cell_crops import cut_out_cell
+from smearflow.networks.training.datasets import CUT_OUT, FIELD, DataSet
 from smearflow.networks.training.examples import PX_PER_UM, Example, core
 
 _MOST_PER_TYPE = 260
@@ -24,34 +26,44 @@ def _ellipse(example: Example, x: float, y: float, half_width: float, half_heigh
     return inside
 
 
-def _read(path: str, lab: str, px_per_um: float | None = None, label: str = "") -> Example:
-    zoom = PX_PER_UM / (px_per_um or sources.PX_PER_UM[lab])
-    return Example.unlabelled(lab, rescale(sources.read_pixels(path), zoom), label)
-
-
-def _centred(path: str, lab: str, label: str) -> Example:
-    example = _read(path, lab, label=label)
-    if label not in ("platelet", "smudge"):  # these two are too small or too ragged to be sure of the very middle
-        height, width = example.rgb.shape[:2]
-        example.state(_ellipse(example, width / 2, height / 2, PX_PER_UM, PX_PER_UM), {WHITE: 1, PLATELET: 0} | _NO_RED)
+def _read(dataset: DataSet, path: str, px_per_um: float, label: str = "") -> Example:
+    rgb = rescale(datasets.read_rgb(dataset, path), PX_PER_UM / px_per_um)
+    example = Example.unlabelled(dataset.name, rgb, label, dataset.kind)
+    example.true_scale = not dataset.scale_varies
     return example
 
 
-def _masked(path: str, lab: str, label: str, mask_path: str) -> Example:
-    mask = sources.read_pixels(mask_path)
-    px_per_um = sources.nominal_scale(lab, np.bincount(ndimage.label(mask)[0].ravel())[1:].max())
-    example = _read(path, lab, px_per_um, label)
-    cell, nucleus = (rescale(part.astype(np.float32), PX_PER_UM / px_per_um) for part in (mask > 0, mask == 2))
+def _state_cell(example: Example, cell: Array) -> None:
+    """`cell` is 1 on every white cell, and 0 elsewhere."""
     example.state(cell >= 0, {WHITE: cell, WHITE_CORE: core(ndimage.label(cell > 0.5)[0])})
     example.state(cell > 0.9, {PLATELET: 0} | _NO_RED)
-    example.state(cell >= 0 if nucleus.any() else cell < 0.1, {NUCLEUS: nucleus})
-    example.true_scale = lab != "erbil"  # its magnification varies from image to image
+    example.state(cell < 0.1, {NUCLEUS: 0})
+
+
+def _labelled(dataset: DataSet, path: str, label: str, mask_path: str) -> Example:
+    if mask_path:
+        mask = datasets.read_mask(dataset, mask_path)
+        px_per_um = dataset.scale_of(float(np.bincount(ndimage.label(mask)[0].ravel())[1:].max()))
+        example = _read(dataset, path, px_per_um, label)
+        cell, nucleus = (rescale(part.astype(np.float32), PX_PER_UM / px_per_um) for part in (mask > 0, mask == 2))
+        _state_cell(example, cell)
+        if nucleus.any():
+            example.state(cell >= 0, {NUCLEUS: nucleus})
+        return example
+    example = _read(dataset, path, dataset.px_per_um, label)
+    height, width = example.rgb.shape[:2]
+    middle = _ellipse(example, width / 2, height / 2, PX_PER_UM, PX_PER_UM)
+    if dataset.kind == CUT_OUT:
+        _state_cell(example, cut_out_cell(example.rgb).astype(np.float32))
+        example.state(np.ones_like(middle), {PLATELET: 0} | _NO_RED)
+    elif dataset.kind != FIELD and label not in ("platelet", "smudge"):  # too small or ragged to be sure of the middle
+        example.state(middle, {WHITE: 1, PLATELET: 0} | _NO_RED)
     return example
 
 
-def _boxed(path: str, lab: str, boxes: pd.DataFrame) -> Example:
-    example = _read(path, lab)
-    zoom = PX_PER_UM / sources.PX_PER_UM[lab]
+def _boxed(dataset: DataSet, path: str, boxes: pd.DataFrame) -> Example:
+    example = _read(dataset, path, dataset.px_per_um)
+    zoom = PX_PER_UM / dataset.px_per_um
 
     def region(kind: str, share: float) -> Mask:
         mask = np.zeros(example.rgb.shape[:2], bool)
@@ -71,22 +83,22 @@ def _boxed(path: str, lab: str, boxes: pd.DataFrame) -> Example:
     return example
 
 
-def _pointed(path: str, lab: str, points: pd.DataFrame) -> Example:
-    example = _read(path, lab)
-    for x, y in points[["x", "y"]].to_numpy() * PX_PER_UM / sources.PX_PER_UM[lab]:
+def _pointed(dataset: DataSet, path: str, points: pd.DataFrame) -> Example:
+    example = _read(dataset, path, dataset.px_per_um)
+    for x, y in points[["x", "y"]].to_numpy() * PX_PER_UM / dataset.px_per_um:
         example.state(_ellipse(example, x, y, 0.6 * PX_PER_UM, 0.6 * PX_PER_UM), {RED: 1, PLATELET: 0} | _NO_WHITE)
     return example
 
 
-def examples(data: Path, leave_out: Collection[str]) -> Iterator[Example]:
-    table = sources.read_table(data, "labels", leave_out).sample(frac=1, random_state=0)
-    table = table[~sources.is_held_out(table) | table["mask"].notna()]
+def examples(sets: Sequence[DataSet]) -> Iterator[Example]:
+    """The sets' `train` pictures, less some of the common types, with what their labels say."""
+    table = datasets.read_table(sets, "labels").sample(frac=1, random_state=0)
+    table["label"] = table.label.map(lambda label: type_named(label) or label)
     rank = table.groupby(["lab", "label"]).cumcount()
-    for row in table[rank < _MOST_PER_TYPE * np.where(table.label.isin(["blast", "smudge"]), 2, 1)].itertuples():
-        if isinstance(row.mask, str):
-            yield _masked(row.path, row.lab, row.label, row.mask)
-        else:
-            yield _centred(row.path, row.lab, row.label)
+    chosen = table[rank < _MOST_PER_TYPE * np.where(table.label.isin(["blast", "smudge"]), 2, 1)]
+    yield from parallel.starmap(
+        _labelled, ((row.dataset, row.path, row.label, row.mask) for row in chosen.itertuples())
+    )
     for name, read in (("boxes", _boxed), ("points", _pointed)):
-        for (path, lab), rows in sources.read_table(data, name).groupby(["path", "lab"]):
-            yield read(path, lab, rows)
+        pictures = datasets.read_table(sets, name).groupby(["lab", "path"])
+        yield from parallel.starmap(read, ((rows.dataset.iloc[0], path, rows) for (_, path), rows in pictures))

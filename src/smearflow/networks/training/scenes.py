@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from smearflow.arrays import Array
 from smearflow.networks.shipped import MAPS, NUCLEUS, PLATELET, RED_CORE, WHITE
-from smearflow.networks.training import augmentation, clutter
+from smearflow.networks.training import clutter, density, views
 from smearflow.networks.training.cutouts import Cutout
 from smearflow.networks.training.examples import PX_PER_UM, Example, InstanceMasks, core, maps_of
 
@@ -33,7 +33,7 @@ class _Canvas:
     def _place(self, cutout: Cutout, centre: Array, zoom: float) -> tuple[_Box, Array, Array, Array, Array] | None:
         """A turned cut-out's box, density, mask, nucleus and core, less what falls off the canvas."""
         size = int(max(cutout.layers.shape[:2]) * zoom * 1.3) + 4
-        view = augmentation.random_view(self.rng, np.array(cutout.layers.shape[1::-1]) / 2, zoom, size, 0.04)
+        view = views.random_view(self.rng, np.array(cutout.layers.shape[1::-1]) / 2, zoom, size, 0.04)
         layers = cv2.warpAffine(cutout.layers, view, (size, size))
         layers = np.dstack([layers, core((layers[..., 3] > 0.5).astype(np.int32))])
         left, top = (centre - size / 2).astype(int)
@@ -59,7 +59,8 @@ class _Canvas:
             mask &= depth * self.rng.uniform(1, 3) > self.white_depth[box]  # pressed cells meet along a flat side
             if self.rng.random() < 0.3:  # red cells dent soft cytoplasm
                 mask &= (self.outlines.red[box] == 0) | (depth > self.rng.uniform(0.1, 0.25)) | nucleus
-            self._cover(box, od * np.float32(self.rng.normal(1, 0.06)), mask)
+            stain = self.rng.uniform(0.45, 1) if self.rng.random() < 0.25 else self.rng.normal(1, 0.06)  # some are pale
+            self._cover(box, od * np.float32(stain), mask)
             self.white_depth[box][mask] = depth[mask]
             self.outlines.white[box][mask] = number
             self.outlines.nucleus[box][mask] = nucleus[mask]
@@ -69,7 +70,7 @@ class _Canvas:
         if placed := self._place(cutout, centre, radius_um * PX_PER_UM / cutout.radius_px):
             box, od, mask, _, _ = placed
             mask &= self.outlines.white[box] == 0
-            self._cover(box, od * np.float32(self.rng.uniform(0.55, 1.1)), mask)
+            self._cover(box, od * np.float32(self.rng.uniform(0.35, 1.2)), mask)
             self.outlines.platelet[box][mask] = 1
 
     def add_clump(self, platelets: list[Cutout]) -> None:
@@ -99,7 +100,8 @@ def _pick(rng: Generator, cutouts: list[Cutout]) -> Cutout:
 
 def _white_cells(rng: Generator, cutouts: dict[str, list[Cutout]]) -> list[tuple[Cutout, Array, float]]:
     """Each cell with its place and zoom. Many lie against an earlier one."""
-    kinds = [kind for kind in cutouts if kind not in ("red", "platelet")] + ["blast", "lymphocyte"] * 2
+    kinds = [kind for kind in cutouts if kind not in ("red", "platelet")]
+    kinds += [kind for kind in ("blast", "lymphocyte", "erythroblast") if kind in cutouts] * 2
     placed: list[tuple[Cutout, Array, float]] = []
     for _ in range(rng.choice([0, 2, 3, 5, 8, 14])):
         cutout, zoom = _pick(rng, cutouts[rng.choice(kinds)]), float(np.exp(rng.normal(-0.04, 0.1)))
@@ -114,6 +116,7 @@ def _white_cells(rng: Generator, cutouts: dict[str, list[Cutout]]) -> list[tuple
 
 
 def compose(rng: Generator, cutouts: dict[str, list[Cutout]]) -> Example:
+    """A field of red cells, white cells, platelets and dirt."""
     canvas = _Canvas(rng, np.zeros((_SIDE_PX, _SIDE_PX, 3), np.float32))
     whites = _white_cells(rng, cutouts)
     centres = np.array([centre for _, centre, _ in whites]).reshape(-1, 2)
@@ -136,7 +139,7 @@ def compose(rng: Generator, cutouts: dict[str, list[Cutout]]) -> Example:
     if rng.random() < 0.2:
         canvas.add_clump(cutouts["platelet"])
     clutter.add_dirt(rng, canvas.od)
-    example = Example.unlabelled("scene", augmentation.to_rgb(canvas.od, _GLASS))
+    example = Example.unlabelled("scene", density.to_rgb(canvas.od, _GLASS))
     example.state(np.ones(canvas.red_core.shape, bool), maps_of(canvas.outlines) | {RED_CORE: canvas.red_core})
     example.known[canvas.nucleus_unknown, NUCLEUS] = 0
     for overlay in (clutter.add_scale_bar, clutter.add_eyepiece):
@@ -148,14 +151,14 @@ def compose(rng: Generator, cutouts: dict[str, list[Cutout]]) -> Example:
 def soiled(rng: Generator, real: Example, platelets: list[Cutout]) -> Example:
     """A copy of a real picture, with one of the things that are most like a white cell beside its own."""
     example = replace(real, target=real.target.copy(), known=real.known.copy())
-    canvas, kind = _Canvas(rng, augmentation.density(real.rgb, real.glass)), rng.random()
+    canvas, kind = _Canvas(rng, density.from_rgb(real.rgb, real.glass)), rng.random()
     canvas.outlines.white[:] = real.target[..., WHITE] > 64
     if kind < 0.5:
         example.state(clutter.add_cake(rng, canvas.od, canvas.outlines.white > 0), _NOTHING)
     elif kind < 0.8:
         canvas.add_clump(platelets)
         example.state(canvas.outlines.platelet > 0, _NOTHING | {PLATELET: 1})
-    example.rgb = augmentation.to_rgb(canvas.od, real.glass)
+    example.rgb = density.to_rgb(canvas.od, real.glass)
     if kind >= 0.8:
         example.state(clutter.add_scale_bar(rng, example.rgb), _NOTHING)
     example.focus = cv2.absdiff(example.rgb, real.rgb)[..., 1] > 20
@@ -163,6 +166,7 @@ def soiled(rng: Generator, real: Example, platelets: list[Cutout]) -> Example:
 
 
 def no_smear(rng: Generator) -> Example:
+    """A picture of something else, in which nothing must be found."""
     example = Example.unlabelled("scene", clutter.other_picture(rng, _SIDE_PX))
     example.known[:], example.true_scale = 255, False
     return example

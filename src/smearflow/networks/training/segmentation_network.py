@@ -1,6 +1,6 @@
-"""The outlining network: the first stages of a pretrained MobileNetV4, and a thin decoder."""
+"""The segmentation network: the first stages of a pretrained MobileNetV4, and a thin decoder."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
 import timm
@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from smearflow.arrays import Array
 from smearflow.networks import shipped
 from smearflow.networks.export import to_onnx
 from smearflow.networks.training import fitting
+from smearflow.networks.training.field_batches import Batch
 
-BATCH = 24
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+_RATE = 3e-3
 _MAP_WEIGHTS = (2.0, 2.0, 2.0, 0.7, 1.2, 2.5)
 _PLATELET_WEIGHT = 4.0  # platelets cover so few pixels that the network would rather ignore them
 
@@ -41,7 +42,7 @@ class SegmentationNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        backbone = timm.create_model(fitting.BACKBONE, pretrained=True)
+        backbone = timm.create_model(BACKBONE, pretrained=True, num_classes=0)
         stem = nn.Sequential(backbone.get_submodule("conv_stem"), backbone.get_submodule("bn1"))
         self.down = nn.ModuleList([stem, *(backbone.get_submodule(f"blocks.{stage}") for stage in range(3))])
         self.up = nn.ModuleList([_Up(96, 64, 64), _Up(64, 32, 32), _Up(32, 32, 16)])
@@ -49,7 +50,7 @@ class SegmentationNetwork(nn.Module):
         self.scale = nn.Sequential(_block(96, 96, 1), nn.Conv2d(96, 2, 1))
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        levels = [fitting.standardise(rgb)]
+        levels = [(rgb.float().permute(0, 3, 1, 2) - 114.0) / 58.0]
         for stage in self.down:
             levels.append(stage(levels[-1]))
         features = levels[-1]
@@ -59,24 +60,21 @@ class SegmentationNetwork(nn.Module):
 
 
 def train(
-    model: SegmentationNetwork,
-    batch: Callable[[], list[Array]],
-    steps: int,
-    checkpoint: Path,
-    path: Path,
-    log: fitting.Log,
-) -> None:
-    map_weights = torch.tensor(_MAP_WEIGHTS) / 255
+    model: SegmentationNetwork, batches: Iterator[Batch], steps: int, checkpoint: Path, log: fitting.Log
+) -> bytes:
+    """Train for `steps`, or resume from the checkpoint, and return the network as ONNX."""
+    map_weights = torch.tensor(_MAP_WEIGHTS, device=fitting.device()).view(-1, 1, 1)
 
     def losses() -> dict[str, Tensor]:
-        rgb, target, known, log_scale = map(torch.from_numpy, batch())
-        logits, scale = model(rgb)
-        target, weights = target / 255, known * map_weights
-        weights[..., shipped.PLATELET] *= 1 + (_PLATELET_WEIGHT - 1) * target[..., shipped.PLATELET]
-        maps = functional.binary_cross_entropy_with_logits(logits.permute(0, 2, 3, 1), target, weights)
+        batch = next(batches)
+        with fitting.mixed_precision():
+            logits, scale = (output.float() for output in model(255 * batch.rgb.permute(0, 2, 3, 1)))
+        weights = batch.known * map_weights
+        weights[:, shipped.PLATELET] *= 1 + (_PLATELET_WEIGHT - 1) * batch.target[:, shipped.PLATELET]
+        maps = functional.binary_cross_entropy_with_logits(logits, batch.target, weights)
         seen = (scale[:, 0].flatten(1) * scale[:, 1].flatten(1).softmax(dim=1)).sum(dim=1)
-        errors = functional.smooth_l1_loss(seen, log_scale.nan_to_num(), beta=0.1, reduction="none")
-        return {"maps": 10 * maps, "scale": 0.8 * (errors * log_scale.isfinite()).mean()}
+        errors = functional.smooth_l1_loss(seen, batch.log_scale.nan_to_num(), beta=0.1, reduction="none")
+        return {"maps": 10 * maps, "scale": 0.8 * (errors * batch.log_scale.isfinite()).mean()}
 
-    fitting.fit(model, losses, steps, 3e-3, checkpoint, log)
-    path.write_bytes(to_onnx(model, ["maps", "scale"], any_size=True))
+    fitting.fit(model, losses, steps, _RATE, checkpoint, log)
+    return to_onnx(model.cpu(), ["maps", "scale"], any_size=True)

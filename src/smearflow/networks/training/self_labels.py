@@ -10,7 +10,7 @@ from skimage.morphology import remove_small_holes
 from smearflow.arrays import Array, Labels, Mask
 from smearflow.images.resample import rescale, resize
 from smearflow.networks.shipped import NUCLEUS, PLATELET, RED, RED_CORE, WHITE, Network
-from smearflow.networks.training import augmentation, sources
+from smearflow.networks.training import datasets, density
 from smearflow.networks.training.examples import PX_PER_UM, Example, InstanceMasks, maps_of
 from smearflow.scale import RED_CELL_UM
 from smearflow.segmentation import instances, maps
@@ -42,8 +42,8 @@ def _platelets(example: Example, logits: Array, taken: Mask) -> tuple[Labels, Ma
 
     The first network has seen too few platelets to label them. On an analyser's clean glass the colour is enough.
     """
-    od = cv2.GaussianBlur(augmentation.density(example.rgb, example.glass), (0, 0), 0.7)
-    if example.lab not in sources.ANALYSER_LABS:
+    od = cv2.GaussianBlur(density.from_rgb(example.rgb, example.glass), (0, 0), 0.7)
+    if example.kind != datasets.ANALYSER:
         stained = ndimage.binary_dilation(~taken & (od[..., 1] > 0.1) & (od[..., 2] < 0.7 * od[..., 1]), iterations=2)
         return np.zeros(taken.shape, np.int32), stained | (logits[PLATELET] > -2)
     purple = ndimage.binary_opening(
@@ -70,6 +70,8 @@ def complete(network: Network, example: Example) -> tuple[Example, InstanceMasks
     stated_white = known[WHITE] & (target[WHITE] > 127)
     if stated_white.any() and (own[WHITE][stated_white] > 0).mean() < 0.7:
         return example, None
+    if example.label not in ("", "platelet") and (own[WHITE] > 0).sum() < 15 * PX_PER_UM**2:
+        return example, None
     logits = np.where(known, _SURE * (target / 127.5 - 1), own).astype(np.float32)
     white = instances.white_cells(logits, PX_PER_UM)
     central = white[white.shape[0] // 2, white.shape[1] // 2]
@@ -84,7 +86,7 @@ def complete(network: Network, example: Example) -> tuple[Example, InstanceMasks
     nucleus = remove_small_holes(logits[NUCLEUS] > 0, max_size=round(1.5 * PX_PER_UM**2)) & (white > 0)
     outlines = InstanceMasks(white, nucleus, red, platelets)
 
-    filled = Example.unlabelled(example.lab, example.rgb, example.label)
+    filled = Example.unlabelled(example.lab, example.rgb, example.label, example.kind)
     filled.true_scale = example.true_scale
     filled.state(np.ones(white.shape, bool), maps_of(outlines))
     filled.known[maybe_platelet, PLATELET] = filled.known[_crowded(red), RED_CORE] = 0
