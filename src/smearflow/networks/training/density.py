@@ -1,6 +1,6 @@
 """Optical density, in which stains add, and each laboratory's colours in those terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -31,7 +31,7 @@ class Palette:
     stains: Array
 
     @classmethod
-    def of(cls, crops: Sequence[Rgb]) -> Palette:
+    def of(cls, crops: Iterable[Rgb]) -> Palette:
         """From square crops of about 24 µm, each centred on a white cell among red ones."""
         glasses, stains = [], []
         for crop in crops:

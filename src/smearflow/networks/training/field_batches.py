@@ -69,7 +69,7 @@ class _Views(IterableDataset[tuple[object, ...]]):
         bounds = np.cumsum([share for share, _ in self.pools])
         while True:
             _, pool = self.pools[int(np.searchsorted(bounds, rng.uniform(0, bounds[-1])))]
-            example = pool[rng.integers(len(pool))]
+            example = pool[int(rng.integers(len(pool)))]
             log_scale = rng.uniform(-1.3, 1.0) if rng.random() < 0.25 else rng.normal(0, 0.14)
             rgb, target, known = _view(rng, example, SEGMENTATION_PX_PER_UM * np.exp(log_scale))
             is_outlined = example.kind == ANALYSER and known[..., WHITE].min() > 127 and target[..., WHITE].any()
