@@ -17,6 +17,7 @@ from smearflow.review.plain import Record
 from smearflow.review.saving import Action
 from smearflow.review.session import Session
 from smearflow.runtime import access
+from smearflow.storage import loose_files
 from smearflow.storage.store import Store
 
 _LOOPBACK = "127.0.0.1"
@@ -76,10 +77,12 @@ def _add_store_routes(app: Flask, session: Session) -> None:
 
     @app.get("/api/samples")
     def samples() -> Reply:
-        version = session.version()
+        loose = sample_state.refused(loose_files.read(session.store.directory))
+        stamp = session.version()
+        version = f"{stamp}/{loose['n']}"
         if version == request.args.get("known"):
             return _NOTHING_NEW
-        return jsonify(version=version, samples=session.samples(version))
+        return jsonify(version=version, samples=session.samples(stamp), loose=loose)
 
     @app.get("/api/next")
     def next_sample() -> Response:

@@ -29,7 +29,8 @@ def tag_of(action_id: str) -> str:
 
 
 def _differential(sample: Record) -> Iterator[Record]:
-    for group in (*WHITE_GROUPS, actions.OTHER):
+    immature_first = sorted(WHITE_GROUPS, key=lambda group: (group != "blast", group != "immature_granulocyte"))
+    for group in (*immature_first, actions.OTHER):
         if group != actions.OTHER or sample["n_other"]:
             shares = {name: sample[f"{group}_{name}"] for name in ("pct", "low", "high")}
             yield {"title": words(group), "n": sample[f"n_{group}"]} | shares
@@ -86,7 +87,10 @@ def _actions(sample: OpenSample) -> list[Record]:
 
 
 def _images(sample: OpenSample) -> list[Record]:
+    """Those in which the segmenter gave no cell to count come first, since a missed one is likeliest there."""
     images = sample.images.sort_values("path", key=lambda paths: paths.str.replace(r"\d+", _padded, regex=True))
+    counted = sample.cells[sample.cells.counted]
+    images = images.iloc[images.image_id.isin(counted.image_id[~counted.added]).argsort(kind="stable")]
     return records(
         pd.DataFrame(
             {
@@ -98,7 +102,7 @@ def _images(sample: OpenSample) -> list[Record]:
                 "estimated": images.pixel_size_source == "estimated",
                 "slide": images.kind != regions.IMAGE,
                 "problem": images.problem,
-                "n": sample.cells.image_id.value_counts().reindex(images.index, fill_value=0),
+                "n": counted.image_id.value_counts().reindex(images.index, fill_value=0),
             }
         )
     )
@@ -108,10 +112,9 @@ def _padded(number: re.Match[str]) -> str:
     return number.group().zfill(12)
 
 
-def _refused(sample: OpenSample) -> Record:
-    rows = sample.snapshot.rows
-    refused = rows.loc[rows.status == schemas.REFUSED, ["path", "reason"]]
-    return {"n": len(refused), "listed": records(refused.head(_MOST_REFUSED))}
+def refused(files: pd.DataFrame) -> Record:
+    """The number of some refused files, and the first of them with their causes."""
+    return {"n": len(files), "listed": records(files[["path", "reason"]].head(_MOST_REFUSED))}
 
 
 def _orphans(sample: OpenSample) -> list[Record]:
@@ -125,7 +128,7 @@ def _orphans(sample: OpenSample) -> list[Record]:
 
 def state(sample: OpenSample) -> Record:
     """Everything that the page needs to draw a sample, but for the pictures."""
-    cells = _cells(sample)
+    cells, rows = _cells(sample), sample.snapshot.rows
     classes = palette.white_cells(own_classes.read(sample.snapshot.directory), set(cells.model.unique()))
     classified = sample.cells[sample.cells.corrected_by.notna() & ~sample.cells.counted]
     return {
@@ -134,7 +137,7 @@ def state(sample: OpenSample) -> Record:
         "cells": records(cells),
         "actions": _actions(sample),
         "images": [image | {"um": image["nm"] / 1000} for image in _images(sample)],
-        "refused": _refused(sample),
+        "refused": refused(rows[rows.status == schemas.REFUSED]),
         "orphans": _orphans(sample),
         "uncounted": classified.cell_id[~classified.why_not_counted.isin(_BY_A_PERSON)].tolist(),
         "classes": {"cells": classes} | {table: palette.small_cells(table) for table in reviewed_red_cells.CHOICES},

@@ -12,6 +12,7 @@ import { capital } from "./words.js";
 
 export const CROP_UM = 24;
 const VIEW_UM = { cells: 30, red_cells: 22, platelets: 22 };
+const CLOSE = 0.5; // as the cosine of two embeddings
 const LINGER_MS = 120; // cells that the reviewer only passes over are not fetched
 export const viewer = new Viewer(byId("closeup"));
 let details = null;
@@ -60,7 +61,8 @@ function drawSimilar(cells) {
       el("img", { src: picture, alt: "" }),
       titleOf(label),
     );
-  fill(byId("similar"), cells.length > 0 && [el("h3", {}, "Most similar confirmed cells"), el("div", {}, cells.map(figure))]);
+  const title = cells[0]?.likeness < CLOSE ? "Nearest confirmed cells: none is close" : "Most similar confirmed cells";
+  fill(byId("similar"), cells.length > 0 && [el("h3", {}, title), el("div", {}, cells.map(figure))]);
 }
 
 async function fetchDetails(item, key) {
@@ -98,7 +100,12 @@ function facts(item) {
     el("h2", {}, capital(titleOf(item.label)), el("span", { class: "size" }, source)),
     others > 0 && el("p", { class: "several" }, `and ${others} more selected`),
     item.why &&
-      el("p", { class: "warning" }, `Not counted: ${state.server.whyNotCounted[item.why]}. `, item.why !== "not_a_cell" && countIt),
+      el(
+        "p",
+        { class: "warning" },
+        `Not counted: ${state.server.whyNotCounted[item.why]}. `,
+        item.why !== "not_a_cell" && countIt,
+      ),
     item.unfamiliar && el("p", { class: "soft" }, "Unlike the cells that the model knows."),
     item.remark && el("p", { class: "comment" }, item.remark),
   ];
@@ -109,8 +116,18 @@ function drawFacts() {
   show(byId("facts"), [item, state.selected.length], () => (item ? facts(item) : el("h2", {}, "No cell is selected")));
   const own = item ? state.actions.filter((action) => item.id in cellsOf(action)) : [];
   const marks = own.map(({ tag, undone, unsaved }) => [tag, undone, unsaved]);
-  show(byId("cell-history"), [item?.id, marks], () =>
-    own.length > 0 && [el("h3", {}, "History"), el("ol", {}, own.toReversed().map((action) => historyItem(action, item.id)))],
+  show(
+    byId("cell-history"),
+    [item?.id, marks],
+    () =>
+      own.length > 0 && [
+        el("h3", {}, "History"),
+        el(
+          "ol",
+          {},
+          own.toReversed().map((action) => historyItem(action, item.id)),
+        ),
+      ],
   );
 }
 

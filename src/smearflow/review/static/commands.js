@@ -21,12 +21,12 @@ function selectedItems() {
 }
 
 /** Only a key moves on to the next cell. A button never does, so pressing it twice changes nothing more. */
-function change(kind, items, valueOf, what, advance = false) {
+function change(kind, items, newValue, what, advance = false) {
   if (!items.length || !hasName()) return;
   const changes = advance && state.tab !== "images" ? only(following()) : {};
-  const differing = items.filter((item) => valueOf(item) !== currentValue(item, kind));
+  const differing = items.filter((item) => newValue(item) !== currentValue(item, kind));
   if (!differing.length) return update(changes);
-  const cells = Object.fromEntries(differing.map((item) => [item.id, valueOf(item)]));
+  const cells = Object.fromEntries(differing.map((item) => [item.id, newValue(item)]));
   const seen = Object.fromEntries(
     differing.map((item) => [item.id, { x: item.x, y: item.y, value: currentValue(item, kind) }]),
   );
@@ -43,7 +43,13 @@ export const unreview = () => change(KIND_OF[tableOf(state)], selectedItems(), (
 
 const whiteCells = () => (tableOf(state) === "cells" ? selectedItems() : []);
 
-export const countIt = () => change("count", whiteCells().filter((item) => item.why), () => "counted", "counted");
+export const countIt = () =>
+  change(
+    "count",
+    whiteCells().filter((item) => item.why),
+    () => "counted",
+    "counted",
+  );
 export const duplicate = () => change("count", whiteCells(), () => "duplicate", "marked as duplicate");
 
 export async function remark() {

@@ -14,7 +14,10 @@ export function compare() {
   const items = state.selected.slice(-MOST).map((id) => state.items.get(id));
   const canvases = items.map(() => el("canvas"));
   const caption = (item) => el("figcaption", {}, capital(titleOf(item.label)), item.by && ` ✓ ${item.by}`);
-  const grid = fill(byId("compared"), items.map((item, at) => el("figure", {}, canvases[at], caption(item))));
+  const grid = fill(
+    byId("compared"),
+    items.map((item, at) => el("figure", {}, canvases[at], caption(item))),
+  );
   grid.style.setProperty("--columns", Math.min(items.length, 4));
   grid.style.setProperty("--rows", Math.ceil(items.length / 4));
   byId("compare-note").textContent = state.selected.length > MOST ? `The last ${MOST} of the selected cells.` : "";

@@ -30,7 +30,7 @@ const OTHER_KEYS = {
   w: (event) => selection.stepTab(event.shiftKey ? -1 : 1),
   ",": commands.comment,
   ".": commands.nextSample,
-  "0": toggleOutlines,
+  0: toggleOutlines,
   "?": () => ask("help-dialog"),
   " ": selection.mark,
   escape: () => update({ ...selection.only(null), notices: [] }),

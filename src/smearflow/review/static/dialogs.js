@@ -47,7 +47,10 @@ export async function askRemark(text, cells) {
   };
   input.value = text;
   byId("remark-title").textContent = `Remark on ${count(cells, "cell")}`;
-  fill(byId("remarks"), REMARKS.map((remark) => el("button", { type: "button", click: () => append(remark) }, remark)));
+  fill(
+    byId("remarks"),
+    REMARKS.map((remark) => el("button", { type: "button", click: () => append(remark) }, remark)),
+  );
   return (await ask("remark-dialog"))?.remark ?? null;
 }
 
@@ -65,7 +68,11 @@ export function askSignature() {
     el("h2", {}, `Sign ${summary.sample}`),
     resultView(summary),
     state.comment && el("p", { class: "comment" }, state.comment),
-    el("p", { class: "soft" }, `People have classified ${summary.n_corrected} of its ${summary.n_counted} counted cells.`),
+    el(
+      "p",
+      { class: "soft" },
+      `People have classified ${summary.n_corrected} of its ${summary.n_counted} counted cells.`,
+    ),
   );
   byId("sign-as").textContent = `Sign as ${state.who}`;
   return ask("sign-dialog");

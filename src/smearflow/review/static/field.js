@@ -57,10 +57,12 @@ export function stepImage(offset) {
 function follow(before) {
   if (state.tab !== "images") return;
   const [item, opened] = [current(), before.tab !== "images"];
-  if (item && (opened || item.image !== state.marker?.image)) {
-    update({ marker: { image: item.image, x: item.x, y: item.y } });
-    const scale = AROUND_CELL_PX_PER_UM * imageOf(item.image).um;
-    if (scale > viewer.fitting) viewer.look(item.x, item.y, scale);
+  const from = opened && before.items.get(before.selected.at(-1)); // which may be a red cell or a platelet
+  const goal = item && (opened || item.image !== state.marker?.image) ? item : from;
+  if (goal) {
+    update({ marker: { image: goal.image, x: goal.x, y: goal.y } });
+    const scale = AROUND_CELL_PX_PER_UM * imageOf(goal.image).um;
+    if (scale > viewer.fitting) viewer.look(goal.x, goal.y, scale);
     else viewer.fit();
   } else if (!imageOf(state.marker?.image)) {
     if (state.marker) update({ marker: null });
@@ -78,7 +80,7 @@ async function fetchOutlines(key, image) {
 function drawChooser() {
   const { images } = state.server;
   const text = ({ path, n, problem }, at) =>
-    `${at + 1}/${images.length} · ${path.split("/").pop()} · ${problem || count(n, "cell")}`;
+    `${at + 1}/${images.length} · ${path.split("/").pop()} · ${n ? count(n, "cell") : "no cell"} counted${problem ? ` · ${problem}` : ""}`;
   show(byId("image"), images, () => images.map((image, at) => el("option", { value: image.id }, text(image, at))));
   byId("image").value = state.marker?.image ?? "";
   byId("add").disabled = !state.marker || Boolean(current());
@@ -110,7 +112,7 @@ function draw() {
   viewer.show({
     url: imageUrl(image.id),
     image,
-    marker: state.marker,
+    marker: current() ? null : state.marker,
     crops: items.length <= 200 ? items.map(crop) : [],
     shapes: state.outlines ? items.filter((item) => outlines.paths.has(item.id)).map(shape) : [],
   });

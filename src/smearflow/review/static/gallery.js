@@ -71,7 +71,12 @@ function galleryOf(section) {
       el("button", { class: "link", tabindex: -1, click: all }, "select all"),
       el("button", { class: "link more", click: showMore }, "show more"),
     );
-    const list = el("div", { class: "tiles", role: "listbox", "aria-multiselectable": "true", "aria-label": section.title });
+    const list = el("div", {
+      class: "tiles",
+      role: "listbox",
+      "aria-multiselectable": "true",
+      "aria-label": section.title,
+    });
     galleries.set(key, el("section", { "data-gallery": section.key }, heading, list));
   }
   const gallery = galleries.get(key);
@@ -81,7 +86,10 @@ function galleryOf(section) {
   if (section.key === "to_review") size = left ? `${left} left` : "done";
   gallery.firstChild.querySelector(".size").textContent = hint ? `${size} · ${hint}` : size;
   gallery.firstChild.querySelector(".more").hidden = !more;
-  arrange(gallery.lastChild, items.map((item) => tileOf(item, section)));
+  arrange(
+    gallery.lastChild,
+    items.map((item) => tileOf(item, section)),
+  );
   return gallery;
 }
 
@@ -131,7 +139,8 @@ export function start() {
     else if (event.ctrlKey || event.metaKey || state.several) selection.toggle(id);
     else selection.select(id);
   };
-  byId("galleries").ondblclick = (event) => event.target.closest(".tile") && !state.several && selection.openTab("images");
+  byId("galleries").ondblclick = (event) =>
+    event.target.closest(".tile") && !state.several && selection.openTab("images");
   subscribe(["sections"], drawGalleries);
   subscribe(["sections", "selected"], drawSelection);
 }

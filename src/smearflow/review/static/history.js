@@ -18,12 +18,15 @@ function valueInWords(kind, value) {
 
 function describe(action, cellId) {
   const { kind, value, cells, target } = action;
-  if (kind === "undo") return `${action.restores ? "restored" : "undid"}: ${target ? describe(target, cellId) : "a change"}`;
+  if (kind === "undo")
+    return `${action.restores ? "restored" : "undid"}: ${target ? describe(target, cellId) : "a change"}`;
   if (kind === "sign") return "signed the result";
   if (kind === "comment") return value ? `comment “${value}”` : "comment removed";
   if (cellId) return valueInWords(kind, cells[cellId]);
   const groups = Map.groupBy([...Object.values(cells), ...(action.unplaced ?? [])], (given) => given);
-  const parts = [...groups].map(([given, all]) => `${count(all.length, NOUNS[kind] ?? "cell")}: ${valueInWords(kind, given)}`);
+  const parts = [...groups].map(
+    ([given, all]) => `${count(all.length, NOUNS[kind] ?? "cell")}: ${valueInWords(kind, given)}`,
+  );
   return parts.join("; ") || "a missed cell";
 }
 
@@ -56,7 +59,11 @@ function draw() {
       el("div", { class: "orphans" }, orphans.map(orphan)),
     ],
     state.actions.length
-      ? el("ol", {}, state.actions.toReversed().map((action) => historyItem(action)))
+      ? el(
+          "ol",
+          {},
+          state.actions.toReversed().map((action) => historyItem(action)),
+        )
       : el("p", { class: "empty" }, "Nobody has changed anything yet."),
   );
   if (hadFocus) byId("work").focus();

@@ -57,7 +57,10 @@ async function openRegion() {
   byId("region-title").textContent = `${count(inside.length, "cell")} in this region${part}`;
   const pictures = await post("/api/crops", { cells: shown.map((cell) => cell.id) });
   if (request !== view.request) return;
-  fill(byId("region"), shown.filter((cell) => pictures[cell.id]).map((cell) => figure(cell, pictures[cell.id])));
+  fill(
+    byId("region"),
+    shown.filter((cell) => pictures[cell.id]).map((cell) => figure(cell, pictures[cell.id])),
+  );
 }
 
 function choose(box) {
@@ -104,7 +107,10 @@ try {
   Object.assign(view, { cells, classes: new Map(classes.map((known) => [known.name, known])) });
   const groups = Map.groupBy(cells, (cell) => cell.label);
   const present = classes.filter(({ name }) => groups.has(name));
-  fill(byId("legend"), present.map((known) => legendButton(known, groups.get(known.name))));
+  fill(
+    byId("legend"),
+    present.map((known) => legendButton(known, groups.get(known.name))),
+  );
   byId("note").textContent = note;
   draw();
 } catch (error) {

@@ -51,4 +51,5 @@ export function replay(found, actions) {
 /** What a change of this kind would overwrite. The server refuses the change if it holds something else. */
 export const currentValue = (item, kind) => item[FIELD_OF[kind]];
 
-export const commentOf = (actions) => actions.findLast(({ kind, undone }) => kind === "comment" && !undone)?.value ?? "";
+export const commentOf = (actions) =>
+  actions.findLast(({ kind, undone }) => kind === "comment" && !undone)?.value ?? "";

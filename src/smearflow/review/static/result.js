@@ -1,7 +1,7 @@
 // A sample's verdict and differential, as the side panel, the signing dialog and a kept signature show them.
 
 import { el } from "./dom.js";
-import { capital, decimal, interval, SCREENS } from "./words.js";
+import { capital, count, decimal, interval, SCREENS } from "./words.js";
 
 function row({ title, n, pct, low, high, part, total }) {
   return el(
@@ -14,16 +14,18 @@ function row({ title, n, pct, low, high, part, total }) {
   );
 }
 
-export function resultView(summary) {
+export function resultView(summary, note) {
   const heads = ["Type", "Cells", "%", "95% CI"].map((title) => el("th", { scope: "col" }, title));
   return [
     el(
       "div",
       { class: `verdict ${summary.screen}` },
       el("strong", {}, SCREENS[summary.screen], summary.urgent && ": urgent"),
+      el("button", { class: "link" }, "All reasons"),
       el("p", {}, summary.reasons),
     ),
     summary.warnings && el("p", { class: "warning" }, el("strong", {}, "Warning. "), summary.warnings),
+    note,
     el(
       "table",
       { class: "differential" },
@@ -31,4 +33,17 @@ export function resultView(summary) {
       el("tbody", {}, summary.differential.map(row)),
     ),
   ];
+}
+
+/** `files` has their number, `n`, and the first of them with their causes. */
+export function refusedFiles(files, why = "refused") {
+  const item = ({ path, reason }) =>
+    el("li", {}, el("b", { title: path }, path.split("/").slice(-2).join("/")), `: ${reason}`);
+  const more = files.n - files.listed.length;
+  return el(
+    "details",
+    { class: "warning", open: files.n <= 3 && "" },
+    el("summary", {}, `${count(files.n, "file")} ${why}`),
+    el("ul", {}, files.listed.map(item), more > 0 && el("li", {}, `and ${more} more`)),
+  );
 }

@@ -2,6 +2,7 @@
 
 import { get, poll } from "./api.js";
 import { byId, el, show } from "./dom.js";
+import { refusedFiles } from "./result.js";
 import * as unsent from "./unsent.js";
 import { count, decimal, folded, interval, SCREENS, STATES, time } from "./words.js";
 
@@ -44,13 +45,19 @@ function row(sample) {
     numeric(sample.n_to_review ? String(sample.n_to_review) : ""),
     numeric(sample.n_counted.toLocaleString("en")),
     numeric(decimal(sample.blast_pct), el("div", { class: "soft" }, interval(sample.blast_low, sample.blast_high))),
-    el("td", { class: "why soft" }, sample.warnings && el("p", { class: "warning" }, sample.warnings), sample.reasons),
+    el(
+      "td",
+      { class: "why soft" },
+      sample.warnings && el("p", { class: "warning" }, sample.warnings),
+      el("p", { class: "reasons", title: sample.reasons }, sample.reasons),
+    ),
   );
 }
 
 function draw() {
   show(byId("notices"), list.trouble, () => list.trouble && el("p", {}, list.trouble));
   if (!list.samples) return;
+  show(byId("loose"), list.loose, () => list.loose.n > 0 && refusedFiles(list.loose, "in no sample"));
   const samples = matching();
   const shown = samples.slice(0, list.limit);
   show(byId("rows"), shown, () => shown.map(row));

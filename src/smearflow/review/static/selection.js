@@ -49,7 +49,13 @@ const sectionIndex = () => state.sections.findIndex((section) => section.items.i
 export function selectGallery(section = state.sections[Math.max(sectionIndex(), 0)]) {
   if (!section?.items.length) return;
   const shown = section.items.includes(current()) ? current() : section.items[0];
-  update({ ...only(shown.id), selected: endingWith(section.items.map((item) => item.id), shown.id) });
+  update({
+    ...only(shown.id),
+    selected: endingWith(
+      section.items.map((item) => item.id),
+      shown.id,
+    ),
+  });
 }
 
 export function stepGallery(offset) {

@@ -3,7 +3,7 @@
 import * as commands from "./commands.js";
 import { askName } from "./dialogs.js";
 import { byId, el, show } from "./dom.js";
-import { resultView } from "./result.js";
+import { refusedFiles, resultView } from "./result.js";
 import { openTab, select } from "./selection.js";
 import { state, subscribe, update } from "./state.js";
 import { count, STATES, time } from "./words.js";
@@ -17,7 +17,9 @@ function drawHeader() {
   const signed = summary.review_state === "signed";
   const badge = byId("review-state");
   badge.className = `badge ${summary.review_state}`;
-  badge.textContent = signed ? `Signed by ${summary.signed_by}, ${time(summary.signed_at)}` : STATES[summary.review_state];
+  badge.textContent = signed
+    ? `Signed by ${summary.signed_by}, ${time(summary.signed_at)}`
+    : STATES[summary.review_state];
   byId("reviewer").textContent = state.who ? `Reviewer: ${state.who}` : "Give your name";
   byId("sign").classList.toggle("primary", !signed);
   byId("next").classList.toggle("primary", signed);
@@ -51,25 +53,17 @@ function uncountedNote(ids) {
   return el("p", { class: "warning" }, text, el("button", { class: "link", click: go }, "See why"));
 }
 
-function fileList(title, files) {
-  const items = files.listed.map(({ path, reason }) => el("li", {}, el("span", { class: "path" }, path), `: ${reason}`));
-  const more = files.n - files.listed.length;
-  return el(
-    "details",
-    { class: "warning", open: files.n <= 3 && "" },
-    el("summary", {}, `${count(files.n, "file")} ${title}`),
-    el("ul", {}, items, more > 0 && el("li", {}, `and ${more} more`)),
-  );
-}
-
 function drawResult() {
   const { summary, refused, uncounted } = state.server;
   show(byId("result"), [summary, refused, uncounted], () => [
-    resultView(summary).toSpliced(2, 0, refused.n > 0 && fileList("refused", refused)),
-    uncounted.length > 0 && uncountedNote(uncounted),
+    resultView(summary, uncounted.length > 0 && uncountedNote(uncounted)),
+    refused.n > 0 && refusedFiles(refused),
     el("p", { class: "soft" }, summary.red_findings),
   ]);
   byId("comment-text").textContent = state.comment;
+  const reasons = byId("result").querySelector(".verdict p");
+  const whole = byId("summary").classList.contains("all-reasons");
+  byId("summary").classList.toggle("long-reasons", whole || reasons.scrollHeight > reasons.clientHeight);
 }
 
 export function start() {
@@ -77,6 +71,8 @@ export function start() {
   byId("sign").onclick = commands.sign;
   byId("next").onclick = commands.nextSample;
   byId("edit-comment").onclick = commands.comment;
+  byId("result").onclick = ({ target }) =>
+    target.closest(".verdict") && byId("summary").classList.toggle("all-reasons");
   subscribe(["server", "who"], drawHeader);
   subscribe(["server", "pending", "failure", "offline", "notices", "message"], drawStatus);
   subscribe(["server", "comment"], drawResult);

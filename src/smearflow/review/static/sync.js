@@ -61,7 +61,9 @@ async function send(action) {
     const cells = Object.fromEntries(Object.entries(action.cells).filter(([id]) => !conflicts.includes(id)));
     settle(action, stored ? { ...action, cells, unsaved: false } : null);
     if (conflicts.length) {
-      notify(`${count(conflicts.length, "cell")} had been changed elsewhere meanwhile. That change stands; yours does not.`);
+      notify(
+        `${count(conflicts.length, "cell")} had been changed elsewhere meanwhile. That change stands; yours does not.`,
+      );
       update({ selected: [], marked: [] });
     }
   } catch (error) {

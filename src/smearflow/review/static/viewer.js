@@ -100,7 +100,10 @@ export class Viewer {
   zoom(factor, left = this.#canvas.clientWidth / 2, top = this.#canvas.clientHeight / 2) {
     if (!this.#scene) return;
     const { x, y, scale } = this.#view;
-    const next = Math.min(Math.max(scale * factor, Math.min(scale, this.fitting)), MOST_PX_PER_UM * this.#scene.image.um);
+    const next = Math.min(
+      Math.max(scale * factor, Math.min(scale, this.fitting)),
+      MOST_PX_PER_UM * this.#scene.image.um,
+    );
     const fixed = this.#pointAt(left, top);
     this.look(fixed.x + ((x - fixed.x) * scale) / next, fixed.y + ((y - fixed.y) * scale) / next, next);
   }
@@ -112,7 +115,10 @@ export class Viewer {
 
   #pointAt(left, top) {
     const { x, y, scale } = this.#view;
-    return { x: x + (left - this.#canvas.clientWidth / 2) / scale, y: y + (top - this.#canvas.clientHeight / 2) / scale };
+    return {
+      x: x + (left - this.#canvas.clientWidth / 2) / scale,
+      y: y + (top - this.#canvas.clientHeight / 2) / scale,
+    };
   }
 
   #drag(event) {
@@ -143,6 +149,9 @@ export class Viewer {
     context.scale(scale, scale);
     context.imageSmoothingQuality = "high";
     const { url, image } = this.#scene;
+    context.beginPath();
+    context.rect(-0.5, -0.5, image.width, image.height);
+    context.clip();
     if (image.slide) this.#paint(picture(`${url}/overview.jpg`, this.redraw), 0, 0, image.width, image.height);
     for (const crop of crops.filter(inView)) {
       this.#paint(picture(crop.url, this.redraw), crop.x - crop.side / 2, crop.y - crop.side / 2, crop.side, crop.side);
@@ -204,11 +213,19 @@ export class Viewer {
 
   #drawMarker({ x, y }) {
     const cross = new Path2D();
-    for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+    for (const [dx, dy] of [
+      [1, 0],
+      [-1, 0],
+      [0, 1],
+      [0, -1],
+    ]) {
       cross.moveTo(x + (4 * dx) / this.scale, y + (4 * dy) / this.scale);
       cross.lineTo(x + (14 * dx) / this.scale, y + (14 * dy) / this.scale);
     }
-    for (const [colour, width] of [["#fff", 5], ["#111", 2]]) {
+    for (const [colour, width] of [
+      ["#fff", 5],
+      ["#111", 2],
+    ]) {
       Object.assign(this.#context, { strokeStyle: colour, lineWidth: width / this.scale });
       this.#context.stroke(cross);
     }
