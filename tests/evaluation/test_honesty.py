@@ -8,7 +8,7 @@ from sklearn.metrics import balanced_accuracy_score, precision_recall_fscore_sup
 from smearflow.classification import methods
 from smearflow.classification.selectors import ConditionalMutualInformation, GainRatio
 from smearflow.errors import InputError
-from smearflow.evaluation import fitting, metrics, splits
+from smearflow.evaluation import champion, fitting, metrics, splits
 from smearflow.evaluation.answers import MISSED, Answers
 
 
@@ -45,7 +45,7 @@ def test_a_class_in_one_sample_is_named_and_unknown_samples_are_called_optimisti
 def test_selection_inside_the_fold_finds_nothing_in_noise():
     rows, noise = table(120), pd.DataFrame(np.random.default_rng(0).normal(size=(120, 2000)))
     method = methods.method("selected-svm", {"selector": "gain-ratio", "select": 30})
-    assert fitting.cross_validate(method, noise, rows.label, splits.divide(rows, 4))[0].right.mean() < 0.65
+    assert fitting.cross_validate(method, noise, rows.label, splits.divide(rows, 4)).answers.right.mean() < 0.65
 
 
 def test_cmim_passes_over_a_copy_that_gain_ratio_ranks_next():
@@ -68,7 +68,7 @@ def test_figures_agree_with_scikit_learn():
     answers, unit = answers_of(truth, said), np.arange(200)
     classes = metrics.per_class(answers, unit)
     assert (
-        pytest.approx(np.array(precision_recall_fscore_support(truth, said)[:3]))
+        pytest.approx(np.array(precision_recall_fscore_support(truth, said, average=None)[:3]))
         == classes[["precision", "sensitivity", "f1"]].to_numpy().T
     )
     overall = metrics.overall(answers, unit, classes, metrics.per_patient(answers, pd.Series([""] * 200)))
@@ -90,3 +90,16 @@ def test_coarse_and_fine_labels_meet_and_a_missed_cell_is_wrong():
     )
     assert answers.right.tolist() == [True, True, False, True, False, True]
     assert answers.answer[2] == MISSED
+
+
+def test_a_class_with_one_example_is_left_out_with_a_remark():
+    rows = table(6, label=["a", "b", "a", "b", "a", "c"])
+    kept, remarks = splits.learnable(rows, methods.method("texture-svm"))
+    assert (set(kept.label), remarks[0][:2]) == ({"a", "b"}, "c:")
+
+
+def test_a_model_that_is_more_accurate_but_finds_fewer_blasts_does_worse():
+    truth = ["blast"] * 2 + ["monocyte"] * 8
+    new, present = answers_of(truth, ["blast"] + ["monocyte"] * 9), answers_of(truth, ["blast"] * 5 + ["monocyte"] * 5)
+    figures = champion.on_cells(pd.Series(truth), new, present, {}, "cells")
+    assert [(figure.new, figure.present, figure.is_worse) for figure in figures] == [(0.9, 0.7, False), (0.5, 1, True)]

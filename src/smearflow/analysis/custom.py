@@ -1,4 +1,4 @@
-"""Type an image's cells with a model that a user trained, beside or in place of the built-in one."""
+"""Classify an image's cells with a model that a user trained, beside or in place of the built-in classifier."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,15 @@ from scipy import ndimage
 from smearflow.analysis import segmenting
 from smearflow.analysis.classifying import Classified
 from smearflow.arrays import Array, Columns, Labels, Rgb
-from smearflow.cell_types import LABELS, members, type_named
+from smearflow.cell_types import LABELS
 from smearflow.classification import columns
 from smearflow.classification.adapt import Adapt
+from smearflow.classification.class_types import in_builtin_terms, membership
+from smearflow.classification.crops import stored_crop
 from smearflow.classification.methods import FINE_TUNE, Method
 from smearflow.classification.model import Model, describe_image, image_columns
 from smearflow.features.masks import measure_cells
 from smearflow.features.sets import feature_set
-from smearflow.images.encode import jpeg
 from smearflow.images.read import Picture
 from smearflow.segmentation.instances import most_under
 
@@ -31,67 +32,87 @@ class AnalysedImage:
     px_per_um: float
     segmenter: str
     crops: Array
-    typed: Classified
+    classified: Classified
 
 
-def _measurements(method: Method, seen: AnalysedImage) -> pd.DataFrame:
-    """Of each cell as the model's own segmenter outlines it, where that finds it too."""
+def centres(cell_mask: Labels, numbers: Array) -> tuple[Array, Array]:
+    """The x and y, in pixels, on which the crops of some numbered cells are centred."""
+    y, x = np.reshape(ndimage.center_of_mass(cell_mask > 0, cell_mask, numbers), (-1, 2)).T
+    return x, y
+
+
+def _described(method: Method, image: AnalysedImage, cell_mask: Labels, nucleus_mask: Labels) -> pd.DataFrame:
+    """By cell number: the measurements that a method reads, and its crop if it reads one."""
     chosen = feature_set(method.feature_set)
-    _, values = measure_cells(seen.rgb, seen.cell_mask, seen.nucleus_mask, chosen, seen.px_per_um)
-    if method.segmenter != seen.segmenter:
-        own = segmenting.segment(Picture(seen.rgb), method.segmenter, 1 / seen.px_per_um)
-        _, own_values = measure_cells(seen.rgb, own.cell_mask, own.nucleus_mask, chosen, seen.px_per_um)
-        boxes = [(number, box) for number, box in enumerate(ndimage.find_objects(seen.cell_mask), 1) if box]
-        for row, (number, box) in zip(values, boxes, strict=True):
-            if same := most_under(own.cell_mask[box], seen.cell_mask[box] == number):
-                row[:] = own_values[same - 1]
-    return pd.DataFrame(values, columns=chosen.index)[method.measurements]
+    numbers, values = measure_cells(image.rgb, cell_mask, nucleus_mask, chosen, image.px_per_um)
+    table = pd.DataFrame(values, numbers, chosen.index)[method.measurements]
+    if method.estimator == FINE_TUNE:
+        points = zip(*centres(cell_mask, numbers), strict=True)
+        table[columns.CROP] = [stored_crop(image.rgb, x, y, image.px_per_um) for x, y in points]
+    return table
 
 
-def _inputs(model: Model, seen: AnalysedImage) -> pd.DataFrame:
-    if model.method.whole_image:
-        return image_columns([describe_image(network, seen.rgb)[None] for network in model.describers])
-    if model.method.on_embedding:
-        return columns.of_network(seen.typed.embeddings, seen.typed.probabilities)
-    table = _measurements(model.method, seen)
-    return (
-        table.assign(**{columns.CROP: [jpeg(crop) for crop in seen.crops]})
-        if model.method.estimator == FINE_TUNE
-        else table
-    )
+def _as_trained(method: Method, image: AnalysedImage) -> pd.DataFrame:
+    """Each cell as the model's own segmenter outlines it, where that finds it too."""
+    table = _described(method, image, image.cell_mask, image.nucleus_mask)
+    if method.segmenter != image.segmenter:
+        own = segmenting.segment(Picture(image.rgb), method.segmenter, 1 / image.px_per_um)
+        own_table, boxes = (
+            _described(method, image, own.cell_mask, own.nucleus_mask),
+            ndimage.find_objects(image.cell_mask),
+        )
+        for number in table.index:
+            box = boxes[number - 1]
+            if same := most_under(own.cell_mask[box], image.cell_mask[box] == number):
+                table.loc[number] = own_table.loc[same]
+    return table.reset_index(drop=True)
 
 
-def _as_builtin(model: Model, answers: Array, probabilities: Array, typed: Classified) -> Columns:
-    """The model's answers under our labels. Within a coarse label the built-in network chooses."""
-    allows = np.array([[label in members(type_named(name) or "") for label in LABELS] for name in model.classes])
-    within = allows * (typed.probabilities[:, None] + 1e-9)
-    within /= within.sum(axis=2, keepdims=True)
-    spread = np.einsum("nc,ncl->nl", probabilities, within).astype(np.float32)
-    unfamiliar = typed.unfamiliar
-    if isinstance(model.estimator, Adapt):
-        unfamiliar = unfamiliar & ~model.estimator.has_seen_the_like(typed.embeddings)
-    result = Classified(spread, typed.embeddings, unfamiliar).columns()
-    rows, chosen = np.arange(len(answers)), (answers[:, None] == model.classes).argmax(axis=1)
-    result["label"] = np.array(LABELS)[within[rows, chosen].argmax(axis=1)]
-    result["confidence"] = (spread * allows[chosen]).sum(axis=1)
-    # The screen must still see the types that the model has no class for. Only a blast call outweighs them.
-    own = typed.columns()
-    unknown = ~np.isin(own["label"], np.array(LABELS)[allows.any(axis=0)]) & (result["label"] != "blast")
-    return {
-        name: np.where(unknown.reshape(-1, *[1] * (values.ndim - 1)), own[name], values)
-        for name, values in result.items()
-    }
+def classifier_outputs(model: Model, image: AnalysedImage) -> pd.DataFrame:
+    """Each cell's embedding and probabilities, by the network that the model was fitted on."""
+    if model.classifier is None:
+        return columns.of_network(image.classified.embeddings, image.classified.probabilities)
+    return model.classifier_outputs(image.crops)
 
 
-def classify_cells(model: Model, seen: AnalysedImage) -> tuple[Columns, str | None]:
-    """The columns of the `types` table, and the answer of a model of whole images."""
-    result = seen.typed.columns()
-    if not (len(seen.crops) or model.method.whole_image):
+def model_inputs(model: Model, image: AnalysedImage) -> pd.DataFrame:
+    """What the model's estimator reads: a row for each cell, or one for the whole image."""
+    method = model.method
+    if method.whole_image:
+        return image_columns([describe_image(network, image.rgb)[None] for network in model.describers])
+    if method.from_builtin:
+        return classifier_outputs(model, image)
+    table = _as_trained(method, image)
+    if method.reads_embedding:
+        table = table.join(classifier_outputs(model, image)[columns.EMBEDDING])
+    return table
+
+
+def classify_cells(model: Model, image: AnalysedImage) -> tuple[Columns, str | None]:
+    """Apply a user's model to one image.
+
+    Returns
+    -------
+    columns : dict of arrays
+        As `Classified.columns`, with the model's own answer in `custom_label` and `custom_confidence`.
+    of_image : str or None
+        The answer of a model of whole images.
+    """
+    classified = image.classified
+    result = classified.columns()
+    if model.method.per_sample or not (len(image.crops) or model.method.whole_image):
         return result, None
-    inputs = _inputs(model, seen)
+    inputs = model_inputs(model, image)
     answers, probabilities = model.estimator.predict(inputs), model.estimator.predict_proba(inputs)
+    chosen = pd.Index(model.classes).get_indexer(answers)
     if not model.why_not_counted:
-        result = _as_builtin(model, answers, probabilities, seen.typed)
+        allows = membership(model.classes, model.own_classes)
+        label, confidence, spread = in_builtin_terms(allows, chosen, probabilities, classified.probabilities)
+        unfamiliar = classified.unfamiliar
+        if isinstance(model.estimator, Adapt):
+            unfamiliar = unfamiliar & ~model.estimator.is_familiar(inputs[columns.EMBEDDING].to_numpy())
+        result = Classified(spread, classified.embeddings, unfamiliar).columns()
+        result |= {"label": np.array(LABELS)[label], "confidence": confidence}
     result["custom_label"][:] = answers.tolist()
-    result["custom_confidence"][:] = probabilities[answers[:, None] == model.classes]
+    result["custom_confidence"][:] = probabilities[np.arange(len(chosen)), chosen]
     return result, str(answers[0]) if model.method.whole_image else None

@@ -47,6 +47,10 @@ def _degenerate(cells: pd.DataFrame) -> Array:
 
 
 class Cascade(ClassifierMixin, BaseEstimator):
+    """The paper's stages in turn. `specificity` is what the blast stage aims at, from 0 to 1."""
+
+    NEEDED = (*GROUPS["nucleus_glcm"], "nucleus_circularity", "nucleus_dents")
+
     def __init__(self, specificity: float) -> None:
         self.specificity = specificity
 

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from smearflow import extensions
 from smearflow.arrays import Array
 from smearflow.cell_types import LABELS
 from smearflow.errors import InputError
@@ -20,6 +21,7 @@ CROP = "crop"  # JPEG
 
 
 def of_network(embeddings: Array, probabilities: Array) -> pd.DataFrame:
+    """The built-in classifier's outputs for some cells, as the columns EMBEDDING and BUILTIN_PROBABILITIES."""
     values = np.hstack([embeddings.reshape(-1, EMBEDDING_SIZE), probabilities.reshape(-1, len(LABELS))])
     return pd.DataFrame(values, columns=EMBEDDING + BUILTIN_PROBABILITIES)
 
@@ -64,11 +66,15 @@ GROUPS = {
 }
 
 
+def _is_users(family: str) -> bool:
+    return extensions.find("features", family) is not None
+
+
 def expand(wanted: Iterable[str]) -> list[str]:
     """Column names, from groups, feature sets, families, and names with * or ? in them."""
     everything, found = feature_set("full").index.tolist(), []
     for name in wanted:
-        if name in ("standard", "full"):
+        if name in ("standard", "full") or _is_users(name):
             found += feature_set(name).index.tolist()
             continue
         chosen = [column for pattern in GROUPS.get(name, [name]) for column in matching(everything, pattern)]
@@ -79,8 +85,8 @@ def expand(wanted: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def covering_set(columns: Iterable[str]) -> str:
-    """The feature set to measure for some columns: `standard`, and the families of any that it lacks."""
+def covering_set(columns: Iterable[str], wanted: Iterable[str]) -> str:
+    """The feature set to measure for some columns: `standard`, the families of any that it lacks, and users' own."""
     beyond = set(columns) - set(feature_set("standard").index)
     families = {column.family for column in feature_set("full").columns if column.name in beyond}
-    return feature_set(",".join(["standard", *families])).name
+    return feature_set(",".join(["standard", *families, *filter(_is_users, wanted)])).name

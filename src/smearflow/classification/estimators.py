@@ -67,4 +67,5 @@ ESTIMATORS: dict[str, Callable[[], Any]] = {
 
 
 def scaled(*steps: Any) -> Pipeline:
+    """A pipeline that fills missing values with the median and standardises, and then runs the steps."""
     return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler(), *steps)

@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Self
 
-import imagecodecs
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
@@ -11,17 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from smearflow.arrays import Array
 from smearflow.classification.columns import CROP
+from smearflow.classification.crops import decoded
 from smearflow.classification.estimators import scaled
 from smearflow.networks import shipped
 
 _start = lru_cache(1)(shipped.start)
 
 
-def _crops(cells: pd.DataFrame) -> Array:
-    return np.stack([imagecodecs.jpeg8_decode(crop) for crop in cells[CROP]])
-
-
 class FineTune(ClassifierMixin, BaseEstimator):
+    """Reads the column CROP, as `crops.stored_crop` makes it, and takes all other columns for measurements."""
+
     def __init__(self, backbone: str, epochs: int) -> None:
         self.backbone, self.epochs = backbone, epochs
 
@@ -35,7 +33,7 @@ class FineTune(ClassifierMixin, BaseEstimator):
 
         self.classes_, targets = np.unique(labels, return_inverse=True)
         self.scaler_ = scaled().fit(cells.drop(columns=CROP)) if cells.shape[1] > 1 else None
-        onnx = backbones.fine_tune(self.backbone, _crops(cells), self._measurements(cells), targets, self.epochs)
+        onnx = backbones.fine_tune(self.backbone, decoded(cells[CROP]), self._measurements(cells), targets, self.epochs)
         self.onnx_ = np.frombuffer(onnx, np.uint8)
         return self
 
@@ -43,7 +41,7 @@ class FineTune(ClassifierMixin, BaseEstimator):
         network = _start(self.onnx_.tobytes())
         parts = (cells.iloc[start : start + 8] for start in range(0, len(cells), 8))
         return np.concatenate(
-            [softmax(network(_crops(part), measurements=self._measurements(part))[0], axis=1) for part in parts]
+            [softmax(network(decoded(part[CROP]), measurements=self._measurements(part))[0], axis=1) for part in parts]
         )
 
     def predict(self, cells: pd.DataFrame) -> Array:

@@ -1,7 +1,8 @@
-"""The commands that train and score classifiers."""
+"""The commands that train, score and promote classifiers."""
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from smearflow.evaluation.score import Score
 
 _LABELS = "Tables with the columns path and label, or folders with one folder per class."
+_PER_CLASS = ["class", "cells", "samples", "sensitivity", "specificity", "precision", "f1", "auc"]
+_RANKED = ["run", "cells", "found", "accuracy", "accuracy_low", "accuracy_high", "balanced_accuracy", "kappa"]
 PixelSize = Annotated[
     float | None,
     Option("--pixel-size", metavar="UM", help="One pixel's width in µm. Default: from metadata, else estimated."),
@@ -22,6 +25,10 @@ Segmenter = Annotated[
     str | None,
     Option(metavar="NAME", help="network, contour, threshold, spatial-fuzzy or salp-fuzzy. Default: the method's own."),
 ]
+Label = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column of the table, or of the store's sample sheet, that holds the labels."),
+]
 
 commands = Typer()
 
@@ -29,22 +36,33 @@ commands = Typer()
 def _show(terminal: Terminal, score: Score) -> None:
     terminal.end_bar()
     if figures := score.figures:
-        terminal.figures(
-            score.classes.reset_index().filter(
-                ["class", "cells", "sensitivity", "specificity", "precision", "f1", "auc"]
-            )
-        )
+        table = score.classes.reset_index().filter(_PER_CLASS)
+        terminal.figures(table.astype({"samples": int}).astype({"samples": "str"}) if "samples" in table else table)
+        tested = f"{figures['samples']:.0f} samples" if "samples" in figures else f"{figures['cells']:.0f} labels"
         patients = f" of {figures['patients']:.0f} patients" if "patients" in figures else ""
+        auc = f", AUC {figures['auc']:.3f}" if "auc" in figures else ""
         terminal.say(
             f"Accuracy {figures['accuracy']:.1%} ({figures['accuracy_low']:.1%} to {figures['accuracy_high']:.1%}), "
-            f"balanced {figures['balanced_accuracy']:.1%}, "
-            f"on {figures['cells']:.0f} images{patients}: {score.protocol}."
+            f"balanced {figures['balanced_accuracy']:.1%}{auc}, on {tested}{patients}: {score.protocol}."
         )
     else:
         terminal.say(f"Trained with {score.protocol}.")
     for remark in score.remarks:
         terminal.say(remark)
     terminal.refused(score.refused)
+
+
+def _next_step(score: Score, name: str | None) -> str:
+    if not name:
+        return "Not registered: give --name to keep it."
+    if not score.champion:
+        return (
+            f"Registered as {score.registered}. Try it with --model {score.registered}, "
+            f"or make it the champion with `smearflow promote {score.registered}`."
+        )
+    if "samples" in score.figures:
+        return f"Registered as {score.registered}. The store's samples now have its score."
+    return f"Registered as {score.registered}. Use it with --model {name}."
 
 
 @commands.command()
@@ -59,6 +77,10 @@ def train(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="Register the model, for `analyze --model NAME`.")
     ] = None,
+    per: Annotated[
+        str | None, Option(metavar="WHAT", help="What the labels describe: cell (the default), or sample.")
+    ] = None,
+    label: Label = None,
     segmenter: Segmenter = None,
     settings: Annotated[
         list[str] | None,
@@ -66,7 +88,7 @@ def train(
             "--set",
             metavar="KEY=VALUE",
             help="Change a part of the method: features, backbones, selector, select, estimator, "
-            "specificity or epochs.",
+            "specificity, epochs or cells.",
         ),
     ] = None,
     folds: Annotated[
@@ -76,82 +98,89 @@ def train(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Train and test a classifier, and log it to MLflow."""
-    from smearflow.classification import methods
-    from smearflow.cli import argument_checks
+    """Train and test a classifier of cells or of samples, and log it to MLflow."""
     from smearflow.cli.running import started
 
     if any("=" not in setting for setting in settings or []):
         raise InputError("--set takes KEY=VALUE, such as select=100.")
     changes = dict(setting.split("=", 1) for setting in settings or [])
-    chosen = methods.method(method, changes | ({"segmenter": segmenter} if segmenter else {}))
-    todo = argument_checks.labelled_work(labels or [], store, chosen, folds)
-    with started(store, workers, scheduler, most_workers=todo) as (terminal, address):
+
+    def check() -> None:
+        from smearflow.experiments import labelled
+
+        labelled.read(labels or [], labelled.chosen_method(method, per, segmenter, changes), label, per)
+
+    with started(store, workers, scheduler, meanwhile=check) as (terminal, _):
         from smearflow.flows.train import train
 
         score = train(
-            list[str | Path](labels or []),
+            labels,
             store,
-            method,
-            name,
-            segmenter,
-            changes,
-            folds,
-            pixel_size,
-            None if address else workers,
-            address,
+            method=method,
+            name=name,
+            segmenter=segmenter,
+            settings=changes,
+            folds=folds,
+            pixel_size_um=pixel_size,
+            workers=workers,
+            scheduler=scheduler,
+            per=per,
+            label=label,
         )
         _show(terminal, score)
-        terminal.say(
-            f"Registered as {score.registered}. Use it with --model {name}."
-            if name
-            else "Not registered: give --name to keep it."
-        )
+        terminal.say(_next_step(score, name))
     raise Exit(bool(score.refused))
 
 
 @commands.command()
 def evaluate(
-    labels: Annotated[list[str], Argument(metavar="LABELS", help=_LABELS)],
+    labels: Annotated[list[str] | None, Argument(metavar="LABELS", help=_LABELS)] = None,
     store: Annotated[
-        str | None, Option(metavar="DIR", help="The store that has the model, and takes the MLflow run.")
+        str | None,
+        Option(metavar="DIR", envvar="SMEARFLOW_STORE", help="The store that has the model, and takes the MLflow run."),
     ] = None,
     model: o.Model = None,
+    label: Label = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object, with figures from 0 to 1.")] = False,
     segmenter: Segmenter = None,
     pixel_size: PixelSize = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Score a model on labelled images.
+    """Score a model on labelled images or samples.
 
     Where the labels have a split, only the val or test rows are used.
     """
-    from smearflow.cli import argument_checks
     from smearflow.cli.running import started
 
-    with started(
-        store, workers, scheduler, most_workers=argument_checks.labelled_work(labels, store), stderr=as_json
-    ) as (
-        terminal,
-        address,
-    ):
+    with started(store, workers, scheduler, stderr=as_json) as (terminal, _):
         from smearflow.flows.train import evaluate
 
         score = evaluate(
-            list[str | Path](labels),
+            labels,
             store,
-            model or "builtin",
-            segmenter,
-            pixel_size,
-            None if address else workers,
-            address,
+            model=model or "builtin",
+            segmenter=segmenter,
+            pixel_size_um=pixel_size,
+            workers=workers,
+            scheduler=scheduler,
+            label=label,
         )
         if not as_json:
             _show(terminal, score)
     if as_json:
         print(json.dumps(score.as_json()))
     raise Exit(bool(score.refused))
+
+
+@commands.command()
+def promote(
+    model: Annotated[str, Argument(metavar="NAME/VERSION", help="A version that `train` registered.")], store: o.Store
+) -> None:
+    """Make a version of a model its champion, which `--model NAME` stands for."""
+    from smearflow.experiments.promotion import promote
+
+    print(f"{promote(model, store)} is the champion. `smearflow reprocess` brings stored results up to date.")
 
 
 @commands.command()
@@ -175,16 +204,29 @@ def compare(
 
         ranking = compare(experiment, store, data, workers, scheduler)
         terminal.end_bar()
-        shown = [
-            "run",
-            "cells",
-            "found",
-            "accuracy",
-            "accuracy_low",
-            "accuracy_high",
-            "balanced_accuracy",
-            "kappa",
-            "cell_dice",
-            "nucleus_dice",
-        ]
-        terminal.figures(ranking.filter(shown))
+        terminal.figures(ranking.filter([*_RANKED, "cell_dice", "nucleus_dice"]))
+        terminal.refused(ranking.attrs["refused"])
+    raise Exit(bool(ranking.attrs["refused"]))
+
+
+@commands.command()
+def build_apl(
+    labels: Annotated[str, Argument(metavar="LABELS", help="A table with path, sample and diagnosis (APL or AML).")],
+    out: Annotated[Path, Option(metavar="FILE", help="The shipped file is src/smearflow/classification/apl.json.")],
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Build the model behind `apl_score`, with `train --per sample` on all of the table's patients."""
+    from smearflow.classification import sample_fitting, sample_model
+    from smearflow.cli.running import started
+
+    with TemporaryDirectory(prefix="smearflow-") as store, started(None, workers, scheduler) as (terminal, _):
+        from smearflow.flows.train import train
+        from smearflow.tracking import registry
+
+        options = {"settings": {"cells": sample_fitting.IMMATURE}, "folds": 5, "per": "sample", "label": "diagnosis"}
+        score = train(labels, store, name="apl", workers=workers, scheduler=scheduler, **options)
+        _show(terminal, score)
+        out.write_bytes(registry.fetch(store, str(score.registered))[sample_model.FILE])
+        terminal.say(f"Wrote {out}. The figures are optimistic if the classifier learnt from these patients' cells.")
+    raise Exit(bool(score.refused))

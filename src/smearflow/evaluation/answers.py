@@ -14,11 +14,9 @@ def _within(label: str, others: Collection[str]) -> str:
     """The label if the others have it, or else the one among them that takes it in."""
     kinds = set(members(type_named(label) or label))
     wider = [other for other in sorted(others) if kinds <= set(members(type_named(other) or other))]
-    return (
-        label
-        if label in others or not wider
-        else min(wider, key=lambda other: len(members(type_named(other) or other)))
-    )
+    if label in others or not wider:
+        return label
+    return min(wider, key=lambda other: len(members(type_named(other) or other)))
 
 
 @dataclass(frozen=True)
@@ -54,8 +52,14 @@ class Answers:
 
     @property
     def classes(self) -> list[str]:
+        """The true classes, in order."""
         return sorted(set(self.truth))
 
     @property
     def right(self) -> pd.Series:
+        """For each row, whether its answer is its label."""
         return self.truth == self.answer
+
+    def of(self, rows: pd.Index) -> Answers:
+        """Only these rows."""
+        return Answers(self.truth[rows], self.answer[rows], self.probabilities.loc[rows])

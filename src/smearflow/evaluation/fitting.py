@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from smearflow.arrays import Array
+from smearflow.classification.class_types import OwnClasses
 from smearflow.classification.methods import Method
 from smearflow.errors import InputError
 from smearflow.evaluation import metrics
@@ -16,43 +18,55 @@ from smearflow.evaluation.answers import Answers
 from smearflow.evaluation.splits import Splits
 
 
-def fit(method: Method, inputs: pd.DataFrame, labels: pd.Series, rows: Array) -> Any:
-    """`inputs` lacks the rows whose cell was not found."""
+@dataclass(frozen=True)
+class OutOfFold:
+    """A method's answers on cells that it did not learn from."""
+
+    answers: Answers  # for every tested row, in the vocabulary of the labels
+    said: pd.Series  # for the cells that were found, in the model's own vocabulary
+    probabilities: pd.DataFrame
+    stage_figures: dict[str, float]  # of a cascade
+    last_estimator: Any
+
+
+def fit(
+    method: Method, inputs: pd.DataFrame, labels: pd.Series, rows: Array, own_classes: OwnClasses | None = None
+) -> Any:
+    """The method's estimator, fitted on some rows. `inputs` lacks the rows whose cell was not found."""
     found = inputs.index.intersection(pd.Index(rows))
-    if labels[found].nunique() < (1 if method.on_embedding else 2):
+    if labels[found].nunique() < (1 if method.from_builtin else 2):
         raise InputError(
             f"The {method.segmenter} segmenter found cells of too few classes to learn from. "
             "Try another, or add images."
         )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return method.build().fit(inputs.loc[found], labels[found].to_numpy(str))
+        return method.build(own_classes).fit(inputs.loc[found], labels[found].to_numpy(str))
 
 
 def ask(estimator: Any, inputs: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """An estimator's answer for each row, and its probability of each class."""
     classes = [str(name) for name in estimator.classes_]
     if not len(inputs):
         return pd.Series(dtype="str"), pd.DataFrame(columns=classes, dtype=float)
-    return pd.Series(estimator.predict(inputs), inputs.index, "str"), pd.DataFrame(
-        estimator.predict_proba(inputs), inputs.index, classes
-    )
+    said = pd.Series(estimator.predict(inputs), inputs.index, "str")
+    return said, pd.DataFrame(estimator.predict_proba(inputs), inputs.index, classes)
 
 
 def cross_validate(
-    method: Method, inputs: pd.DataFrame, labels: pd.Series, splits: Splits
-) -> tuple[Answers, dict[str, float], Any]:
-    """The answers on every tested row, the figures of a cascade's stages, and the last fold's estimator."""
+    method: Method, inputs: pd.DataFrame, labels: pd.Series, splits: Splits, own_classes: OwnClasses | None = None
+) -> OutOfFold:
+    """Fit and ask on each fold. `inputs` lacks the rows whose cell was not found, and those count as wrong."""
     asked, stages = [], defaultdict(list)
     for train, test in splits.folds:
-        estimator, cells = fit(method, inputs, labels, train), inputs.loc[inputs.index.intersection(pd.Index(test))]
+        estimator = fit(method, inputs, labels, train, own_classes)
+        cells = inputs.loc[inputs.index.intersection(pd.Index(test))]
         asked.append(ask(estimator, cells))
         if hasattr(estimator, "stages") and len(cells):
             for name, outcome in estimator.stages(cells, labels[cells.index].to_numpy(str)).items():
                 stages[name].append(outcome)
-    tested = np.sort(np.concatenate([test for _, test in splits.folds]))
-    answers = Answers.align(
-        labels[tested], pd.concat(part[0] for part in asked), pd.concat(part[1] for part in asked).fillna(0)
-    )
+    said, probabilities = (pd.concat(parts) for parts in zip(*asked, strict=True))
+    probabilities = probabilities.fillna(0)
     figures: dict[str, float] = {}
     for name, outcomes in stages.items():
         figures |= metrics.of_stage(name, *map(np.concatenate, zip(*outcomes, strict=True)))
-    return answers, figures, estimator
+    return OutOfFold(Answers.align(labels[splits.tested], said, probabilities), said, probabilities, figures, estimator)

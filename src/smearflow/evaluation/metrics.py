@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from scipy.stats import bootstrap
+from sklearn.metrics import cohen_kappa_score, precision_recall_fscore_support, roc_auc_score
 
 from smearflow.arrays import Array, Mask
 from smearflow.cell_types import GROUP_OF, type_named
@@ -14,81 +15,98 @@ from smearflow.evaluation.answers import MISSED, Answers
 _RESAMPLES, _LEAST_UNITS = 2000, 5
 
 
+def _share(hits: Array, totals: Array, axis: int) -> Array:
+    return np.asarray(hits.sum(axis=axis) / totals.sum(axis=axis))
+
+
 def interval(right: pd.Series, unit: Array) -> tuple[float, float]:
-    """Of a share: by resampling whole units, and never narrower than the exact interval of independent cells."""
-    per_unit = right.groupby(unit).agg(["sum", "size"]).to_numpy()
-    low, high = map(float, exact_interval(right.sum(), len(right)))
-    if len(per_unit) < _LEAST_UNITS or right.nunique() == 1:  # resampling would find no spread to go by
-        low, high = map(float, exact_interval(right.mean() * len(per_unit), len(per_unit)))
-    elif len(per_unit) < len(right):
-        rng = np.random.default_rng(0)
-        hits, totals = np.array(
-            [per_unit[rng.integers(len(per_unit), size=len(per_unit))].sum(axis=0) for _ in range(_RESAMPLES)]
-        ).T
-        low, high = (
-            min(low, float(np.quantile(hits / totals, 0.025))),
-            max(high, float(np.quantile(hits / totals, 0.975))),
-        )
-    return low, high
+    """The 95% interval of a share, by resampling whole units; never narrower than that of independent cells.
+
+    Parameters
+    ----------
+    right : Series of bool
+        For each cell.
+    unit : array
+        Each cell's patient.
+
+    Examples
+    --------
+    >>> [round(end, 2) for end in interval(pd.Series([True] * 1000), np.arange(1000) // 100)]
+    [0.69, 1.0]
+    """
+    hits, totals = right.groupby(unit).agg(["sum", "size"]).to_numpy().T
+    if len(totals) < _LEAST_UNITS or right.nunique() == 1:  # resampling would find no spread to go by
+        low, high = exact_interval(right.mean() * len(totals), len(totals))
+        return float(low), float(high)
+    low, high = exact_interval(right.sum(), len(right))
+    if len(totals) < len(right):
+        options = {"paired": True, "n_resamples": _RESAMPLES, "batch": 200, "method": "percentile", "rng": 0}
+        resampled = bootstrap((hits, totals), _share, **options).confidence_interval
+        low, high = np.minimum(low, resampled.low), np.maximum(high, resampled.high)
+    return float(low), float(high)
 
 
 def _binary(truth: Mask, said: Mask) -> dict[str, float]:
-    hits = np.count_nonzero(truth & said)
-    shares = {
-        "sensitivity": (hits, truth.sum()),
-        "specificity": (np.count_nonzero(~truth & ~said), (~truth).sum()),
-        "precision": (hits, said.sum()),
-        "f1": (2 * hits, truth.sum() + said.sum()),
-    }
-    return {name: float(part / whole) for name, (part, whole) in shares.items() if whole}
+    """Those of the four figures that are defined."""
+    if not len(truth):
+        return {}
+    # As the four cells of the confusion table, with their counts for weights: a mask has many pixels.
+    counts = np.bincount(2 * truth.ravel() + said.ravel(), minlength=4)
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        [0, 0, 1, 1], [0, 1, 0, 1], average=None, sample_weight=counts, zero_division=np.nan
+    )
+    figures = {"sensitivity": recall[1], "specificity": recall[0], "precision": precision[1], "f1": f1[1]}
+    return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
 
 
 def of_stage(name: str, truth: Array, said: Array) -> dict[str, float]:
+    """The figures of one stage of a cascade, named `stage_NAME_*`, from its true and given answers."""
     figures = {"accuracy": float((truth == said).mean())} if len(truth) else {}
-    return {
-        f"stage_{name}_{key}": value
-        for key, value in (figures | (_binary(truth, said) if truth.dtype == bool else {})).items()
-    }
+    if truth.dtype == bool:
+        figures |= _binary(truth, said)
+    return {f"stage_{name}_{key}": value for key, value in figures.items()}
 
 
 def of_outline(found: Mask, truth: Mask) -> dict[str, float]:
+    """The `dice`, `precision` and `recall` of a mask, against a true one that is not empty."""
     figures = _binary(truth, found)
     return {"dice": figures["f1"], "precision": figures.get("precision", 0.0), "recall": figures["sensitivity"]}
 
 
 def per_class(answers: Answers, unit: Array) -> pd.DataFrame:
+    """A row for each true class: `cells`, sensitivity with its interval, specificity, precision, F1 and AUC."""
     rows = {}
     for name in answers.classes:
         truth = (answers.truth == name).to_numpy()
         low, high = interval(answers.right[truth], unit[truth])
-        rows[name] = (
-            {"cells": truth.sum()}
-            | _binary(truth, (answers.answer == name).to_numpy())
-            | {"sensitivity_low": low, "sensitivity_high": high}
-        )
+        rows[name] = {"cells": truth.sum(), **_binary(truth, (answers.answer == name).to_numpy())}
+        rows[name] |= {"sensitivity_low": low, "sensitivity_high": high}
         if not truth.all() and name in answers.probabilities:
             rows[name]["auc"] = float(roc_auc_score(truth, answers.probabilities[name]))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("class")
 
 
 def per_patient(answers: Answers, patient: pd.Series) -> pd.DataFrame:
+    """A row for each patient that is not blank: `cells` and `accuracy`."""
     known = patient[answers.truth.index].replace("", None)
     return answers.right.groupby(known).agg(cells="size", accuracy="mean").rename_axis("patient")
 
 
+def _group(name: str) -> str:
+    kind = type_named(name) or name
+    return GROUP_OF.get(kind, kind)
+
+
 def overall(answers: Answers, unit: Array, classes: pd.DataFrame, patients: pd.DataFrame) -> dict[str, float]:
+    """The figures over all classes, given the tables of `per_class` and `per_patient`. Undefined ones are left out."""
     low, high = interval(answers.right, unit)
-    groups = [
-        labels.map(lambda name: GROUP_OF.get(kind := type_named(name) or name, kind))
-        for labels in (answers.truth, answers.answer)
-    ]
     with warnings.catch_warnings(action="ignore"):  # kappa is undefined for one class
         kappa = cohen_kappa_score(answers.truth, answers.answer)
     figures = {
         "accuracy": answers.right.mean(),
         "accuracy_low": low,
         "accuracy_high": high,
-        "group_accuracy": (groups[0] == groups[1]).mean(),
+        "group_accuracy": (answers.truth.map(_group) == answers.answer.map(_group)).mean(),
         "balanced_accuracy": classes.sensitivity.mean(),
         "kappa": kappa,
         "auc": classes.auc.mean() if "auc" in classes else np.nan,

@@ -1,5 +1,6 @@
 """The pictures that each run logs."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,7 @@ def _figure(width: float, height: float) -> Figure:
 
 
 def confusion(answers: Answers) -> Figure:
+    """The confusion matrix, shaded by each label's shares."""
     counts = pd.crosstab(answers.truth, answers.answer)
     counts = counts.reindex(columns=[*counts.index, *counts.columns.difference(counts.index)], fill_value=0)
     shares = counts.div(counts.sum(axis=1), axis=0).to_numpy()
@@ -52,6 +54,7 @@ def confusion(answers: Answers) -> Figure:
 
 
 def roc(answers: Answers, classes: pd.DataFrame) -> Figure:
+    """A curve for each class against the rest. `classes` is from `metrics.per_class`."""
     figure = _figure(7.5, 4.5)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.8", label="chance")
@@ -64,6 +67,7 @@ def roc(answers: Answers, classes: pd.DataFrame) -> Figure:
 
 
 def principal_components(values: pd.DataFrame, labels: pd.Series) -> Figure:
+    """The cells in the first two principal components of their standardised inputs."""
     projection = scaled(PCA(2, random_state=0))
     points, figure = projection.fit_transform(values), _figure(7.5, 4.5)
     axes = figure.subplots()
@@ -102,17 +106,18 @@ def leading_features(values: pd.DataFrame, labels: pd.Series, unit: pd.Series) -
 
 
 def worst_mistakes(answers: Answers, picture: Callable[[int], Rgb | None]) -> Figure:
+    """The surest wrong answers. `picture` gives a row's image, or None."""
     wrong = answers.truth.index[~answers.right]
     sureness = answers.probabilities.loc[wrong].max(axis=1).nlargest(_MISTAKES)
-    figure = _figure(11, 0.4 + 2.2 * max(1, -(-len(sureness) // 6)))
+    lines = math.ceil(len(sureness) / 6)
+    figure = _figure(11, 0.4 + 2.2 * max(1, lines))
     figure.suptitle(f"The surest {len(sureness)} of {len(wrong)} mistakes" if len(wrong) else "No mistakes")
     for place, (row, sure) in enumerate(zip(sureness.index, sureness, strict=True), 1):
-        axes = figure.add_subplot(-(-len(sureness) // 6), 6, place)
+        axes = figure.add_subplot(lines, 6, place)
         if (rgb := picture(row)) is not None:
             axes.imshow(rgb)
-        axes.set_title(
-            f"is {answers.truth[row]}\ncalled {answers.answer[row]}" + f", {sure:.0%}" * (sure > 0), fontsize=8
-        )
+        title = f"is {answers.truth[row]}\ncalled {answers.answer[row]}"
+        axes.set_title(f"{title}, {sure:.0%}" if sure > 0 else title, fontsize=8)
         axes.axis("off")
     return figure
 
@@ -122,14 +127,16 @@ def draw_all(
     classes: pd.DataFrame,
     values: pd.DataFrame,
     unit: pd.Series,
-    picture: Callable[[int], Rgb | None],
+    picture: Callable[[int], Rgb | None] | None,
     keep: Callable[[str, Figure], None],
 ) -> None:
+    """Draw each picture that the inputs allow, and hand it by name to `keep`. Without `picture`, show no cells."""
     values = values.loc[values.index.intersection(answers.truth.index)].select_dtypes("number")
     with matplotlib.rc_context(_STYLE):
         keep("confusion_matrix", confusion(answers))
         keep("roc_curves", roc(answers, classes))
-        keep("worst_mistakes", worst_mistakes(answers, picture))
+        if picture:
+            keep("worst_mistakes", worst_mistakes(answers, picture))
         if min(values.shape) > 1:
             keep("pca", principal_components(values, answers.truth[values.index]))
             keep("leading_features", leading_features(values, answers.truth[values.index], unit[values.index]))

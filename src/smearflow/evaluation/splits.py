@@ -1,7 +1,7 @@
 """Divide labelled cells so that no patient, sample or image lies on both sides."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,25 @@ OPTIMISTIC = (
     "Some or all images have no sample or patient, so one person's cells may lie on both sides: "
     "the figure may be optimistic."
 )
+ONE_PATIENT = (
+    "All cells are of one patient, so the test is on others of that patient's cells: the figure is optimistic."
+)
+TWO_LABELS = "pictures stand under two labels"
 
 
 @dataclass(frozen=True)
 class Splits:
+    """Which rows of a label table are learnt from, and which are tested."""
+
     folds: list[tuple[Array, Array]]  # rows to train on, rows to test on
     final: Array  # the rows that the model which is kept learns from
     protocol: str
     remarks: list[str]
+
+    @property
+    def tested(self) -> Array:
+        """The rows that some fold tests, in order."""
+        return np.sort(np.concatenate([np.arange(0), *(test for _, test in self.folds)]))
 
 
 def units(table: pd.DataFrame) -> Array:
@@ -54,14 +65,12 @@ def _given(table: pd.DataFrame, unit: Array) -> Splits:
         raise InputError(
             f"Every training image of {absent[0]} shares a patient, sample or content with the test split."
         )
-    dropped = np.count_nonzero(~test & ~train)
-    remarks = [f"{dropped} training images share a patient, sample or content with the test split and were left out."]
-    return Splits(
-        [(np.flatnonzero(train), np.flatnonzero(test))],
-        np.flatnonzero(train),
-        "the given split",
-        remarks * bool(dropped),
-    )
+    remarks = []
+    if dropped := np.count_nonzero(~test & ~train):
+        remarks.append(
+            f"{dropped} training rows share a patient, sample or image with the test split and were left out."
+        )
+    return Splits([(np.flatnonzero(train), np.flatnonzero(test))], np.flatnonzero(train), "the given split", remarks)
 
 
 def _folded(table: pd.DataFrame, unit: Array, folds: int, lenient: bool) -> Splits:
@@ -91,15 +100,56 @@ def divide(table: pd.DataFrame, folds: int | None, *, lenient: bool = False) -> 
         raise InputError("Cross-validation needs at least 2 folds.")
     if table.label.nunique() < 2 and not lenient:
         raise InputError(f"There is only the class {table.label.iloc[0]}, and this method needs two.")
-    unit = units(table)
-    given = folds is None and 0 < (table.split == "test").sum() < len(table)
-    splits = _given(table, unit) if given else _folded(table, unit, folds or 5, lenient)
+    unit, remarks = units(table), []
     if (patients(table) == "").any():
-        splits.remarks.append(OPTIMISTIC)
-    return splits
+        remarks.append(OPTIMISTIC)
+    if folds is None and 0 < (table.split == "test").sum() < len(table):
+        splits = _given(table, unit)
+    elif lenient and not unit.any():
+        remarks.append(ONE_PATIENT)
+        splits = _folded(table, np.arange(len(table)), folds or 5, lenient)
+    else:
+        splits = _folded(table, unit, folds or 5, lenient)
+    return replace(splits, remarks=splits.remarks + remarks)
 
 
-def for_method(labels: pd.DataFrame, method: Method, folds: int | None) -> Splits:
-    if len(alone := labels.label.value_counts().loc[lambda counts: counts < 2]) and method.estimator != builtin.NAME:
-        raise InputError(f"{', '.join(alone.index)}: too small to split, with one image. Add more, or leave it out.")
-    return divide(labels, folds, lenient=method.on_embedding)
+def consistent(labels: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The labels without the cells that stand under two of them, as when a picture is in two folders, and a remark."""
+    cell = labels.filter(["content_hash", "x", "y", "mask"])
+    cell_number = cell.groupby(list(cell), dropna=False).ngroup()
+    contradicted = labels.label.groupby(cell_number).transform("nunique") > 1
+    if not contradicted.any():
+        return labels, []
+    first = labels[cell_number == cell_number[contradicted].iloc[0]].drop_duplicates("label")
+    where = first.path if "path" in first else first["sample"]
+    example = ", and ".join(f"{place} is {label}" for place, label in zip(where, first.label, strict=True))
+    problem = f"{cell_number[contradicted].nunique()} {TWO_LABELS}: {example}."
+    if contradicted.all():
+        raise InputError(problem)
+    return labels[~contradicted].reset_index(drop=True), [f"{problem} They were left out."]
+
+
+def learnable(labels: pd.DataFrame, method: Method) -> tuple[pd.DataFrame, list[str]]:
+    """The labels without the classes that are too small to both learn from and test, and a remark that names those.
+
+    That is a class with one example. Unless the method starts from the built-in classifier or the table has a split,
+    it is also a class whose examples are all of one patient.
+    """
+    if method.estimator == builtin.NAME:
+        return labels, []
+    by_patient = not method.from_builtin and not (labels.split == "test").any()
+    unit = pd.Series(units(labels) if by_patient else np.arange(len(labels)))
+    sizes = unit.groupby(labels.label.to_numpy()).nunique()
+    small = sizes.index[sizes < 2]
+    if small.empty:
+        return labels, []
+    cause = f"{', '.join(small)}: too small to split, with {'one patient or image' if by_patient else 'one example'}"
+    if len(sizes) - len(small) < (1 if method.from_builtin else 2):
+        raise InputError(f"{cause}. Add more.")
+    return labels[~labels.label.isin(small)].reset_index(drop=True), [f"{cause}, so left out."]
+
+
+def only_tested(table: pd.DataFrame, protocol: str) -> Splits:
+    """For a model that is already trained: every row is tested."""
+    nothing = np.arange(0)
+    return Splits([(nothing, np.arange(len(table)))], nothing, protocol, [])

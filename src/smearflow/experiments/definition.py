@@ -10,16 +10,20 @@ import yaml
 
 from smearflow.classification import methods
 from smearflow.errors import InputError
+from smearflow.experiments.labelled import data_name
 from smearflow.inputs import labels
 
 _OF_THE_DATA = ("labels", "classes", "per_class", "folds", "only")
 
 
 @dataclass(frozen=True)
-class Trial:
+class ComparedRun:
+    """One run of an experiment: a method and its labelled images."""
+
     name: str
     method: methods.Method
     labels: pd.DataFrame
+    data_name: str
     folds: int | None  # None takes the labels' own split
 
 
@@ -41,8 +45,8 @@ def _chosen(
     return table.reset_index(drop=True)
 
 
-def read(path: Path, data: Path | None) -> tuple[str, list[Trial]]:
-    """The experiment's name and its trials. Label paths count from `data`, or else from the file's folder."""
+def read(path: Path, data: Path | None) -> tuple[str, list[ComparedRun]]:
+    """The experiment's name and its runs. Label paths count from `data`, or else from the file's folder."""
     try:
         shared = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
@@ -52,7 +56,7 @@ def read(path: Path, data: Path | None) -> tuple[str, list[Trial]]:
     runs = shared.pop("runs", None) if isinstance(shared, dict) else None
     if not isinstance(runs, list) or not runs or not all(isinstance(run, dict) for run in runs):
         raise InputError(f"{path} must have a list of `runs`, each a set of keys and values.")
-    title, tables, trials = str(shared.pop("name", path.stem)), dict[tuple[str, ...], pd.DataFrame](), []
+    title, tables, compared = str(shared.pop("name", path.stem)), dict[tuple[str, ...], pd.DataFrame](), []
     for number, run in enumerate(runs, 1):
         settings: dict[str, Any] = shared | run
         given, classes, per_class, folds, only = (settings.pop(key, None) for key in _OF_THE_DATA)
@@ -69,8 +73,11 @@ def read(path: Path, data: Path | None) -> tuple[str, list[Trial]]:
             if only not in (None, labels.TRAIN, labels.TEST):
                 raise InputError("`only` must be train or test.")
             table = tables[sources].query("split == @only") if only else tables[sources]
-            trials.append(Trial(name, methods.method(method, settings), _chosen(table, classes, per_class), folds))
+            if method == methods.PER_SAMPLE:
+                raise InputError("an experiment compares methods for cells. Use `smearflow train --per sample`.")
+            chosen = _chosen(table, classes, per_class)
+            compared.append(ComparedRun(name, methods.method(method, settings), chosen, data_name(sources), folds))
         except InputError as error:
-            hint = " Is --data the folder that holds it?" * str(error).startswith("There is no table")
+            hint = " Is --data the folder that holds it?" if str(error).startswith("There is no table") else ""
             raise InputError(f"{path}, run {number}: {error}{hint}") from error
-    return title, trials
+    return title, compared

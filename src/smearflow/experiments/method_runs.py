@@ -1,149 +1,195 @@
-"""Train one method, or score one model, on a table of labels."""
+"""Train one method, or score one model, on labelled cells or images."""
 
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from smearflow.classification import builtin, columns, methods
+from smearflow.cell_types import names_a_type
+from smearflow.classification import methods
+from smearflow.classification.class_types import OwnClasses
 from smearflow.classification.methods import Method
 from smearflow.classification.model import Model
 from smearflow.errors import InputError
-from smearflow.evaluation import fitting, splits
+from smearflow.evaluation import champion, fitting, screen_rates, splits
 from smearflow.evaluation.answers import Answers
 from smearflow.evaluation.score import Score
-from smearflow.experiments import scoring
+from smearflow.experiments import cell_comparison, promotion, scoring
 from smearflow.experiments.extraction import Extractor
-from smearflow.images.regions import IMAGE
+from smearflow.experiments.labelled import patient_digests
 from smearflow.inputs import labels as label_tables
-from smearflow.networks import shipped
-from smearflow.storage import corrections
-from smearflow.storage.directory import StoreDirectory
-from smearflow.storage.index import digest
-from smearflow.storage.store import Store
-from smearflow.tracking import registry
+from smearflow.storage import examples, own_classes
+from smearflow.storage.examples import Examples
 from smearflow.tracking.runs import Run, Tracker
 
 
 def _corrected_cells(extractor: Extractor, method: Method) -> pd.DataFrame:
     """People's corrections as a label table. The default method learns from their crops, and needs no source image."""
-    store = Store(extractor.directory)
-    found = corrections.newest(store.corrections())
-    found = found[found.label != corrections.NOT_A_CELL].merge(
-        store.images().query("status == 'ok'")[["image_id", "path", "kind"]], how="left"
-    )
-    if not len(found):
+    table = examples.corrected_cells(extractor.directory)
+    if table.empty:
         raise InputError("Give some labels, or first correct some cells with `smearflow review`.")
-    attributes = store.snapshot().attributes
-    table = found.assign(
-        sample=found.image_id.str.partition("-")[0],
-        patient=[attributes.get(key, {}).get("patient", "") for key in found.sample_id],
-        split="",
-        mask="",
-    )
-    if method.on_embedding:
-        return table[[*label_tables.COLUMNS, "content_hash", columns.CROP]].reset_index(drop=True)
-    usable = table[(table.kind == IMAGE) & table.path.map(lambda path: isinstance(path, str) and Path(path).exists())]
-    if not len(usable):
+    if not method.from_builtin and (table := extractor.at_hand(table)).empty:
         raise InputError(
             f"{method.name} needs the corrected cells' images, and none is at hand. The default method does without."
         )
-    return extractor.fingerprinted(label_tables.tidy(usable))
+    return table.reset_index(drop=True)
 
 
-def _patient_digests(labels: pd.DataFrame) -> pd.Series:
-    return splits.patients(labels).map(lambda name: digest(name.casefold()) if name else None)
+def prepared(labels: pd.DataFrame, method: Method, folds: int | None) -> tuple[pd.DataFrame, splits.Splits]:
+    """The rows of a fingerprinted label table that a method can learn from, and how they are split."""
+    table, contradictions = splits.consistent(labels)
+    table, remarks = splits.learnable(table, method)
+    parts = splits.divide(table, folds, lenient=method.from_builtin)
+    return table, replace(parts, remarks=contradictions + remarks + parts.remarks)
 
 
-def _gain(before: float, after: float) -> str:
-    if after > before:
-        return f"The built-in model gets {before:.1%} of these cells right, and the adapted one {after:.1%}."
-    return (
-        f"There is no gain: the built-in model gets {before:.1%} of these cells right, and the adapted one {after:.1%}."
+def _check_found(found: Examples, count: int) -> None:
+    if not len(found.inputs):
+        cause = next((f" {path}: {cause}" for path, cause in found.refused.items()), "")
+        raise InputError(
+            f"None of the {count} labels speaks of a cell that was found. Where an image shows several cells, give "
+            f"each label a point, a box or a mask.{cause}"
+        )
+
+
+def _add_gain(result: Score, labels: pd.DataFrame, found: Examples, answers: Answers) -> None:
+    """Say how the built-in model does on the cells that the adapted one was tested on."""
+    truth = labels.label[answers.truth.index]
+    inputs = found.inputs.loc[found.inputs.index.intersection(truth.index)]
+    before = champion.accuracy(Answers.align(truth, *fitting.ask(promotion.builtin_model().estimator, inputs)), truth)
+    after = result.figures["accuracy"]
+    gain = f"built-in model gets {before:.1%} of these cells right, and the adapted one {after:.1%}."
+    result.remarks.insert(0, f"The {gain}" if after > before else f"There is no gain: the {gain}")
+    result.figures["accuracy_before"] = before
+
+
+def _final_model(
+    extractor: Extractor,
+    method: Method,
+    labels: pd.DataFrame,
+    parts: splits.Splits,
+    found: Examples,
+    tested: fitting.OutOfFold | None,
+    classes: OwnClasses,
+) -> Model:
+    held_out = labels.iloc[np.setdiff1d(parts.tested, parts.final)]
+    model = Model(
+        method,
+        tested.last_estimator
+        if tested and len(held_out)
+        else fitting.fit(method, found.inputs, labels.label, parts.final, classes),
+        tuple(extractor.backbones(method)),
+        cell_comparison.learnt_digests(labels.iloc[parts.final]),
+        cell_comparison.held_out_rows(held_out),
+        classes,
     )
+    if tested and len(tested.said) and not model.why_not_counted:
+        return replace(model, screen=screen_rates.fit(tested, labels, found.classifier_outputs, classes))
+    return model
 
 
 def run_method(
-    extractor: Extractor, run: Run, labels: pd.DataFrame, method: Method, parts: splits.Splits, name: str | None = None
+    extractor: Extractor,
+    run: Run,
+    labels: pd.DataFrame,
+    method: Method,
+    parts: splits.Splits,
+    name: str | None = None,
+    classes: OwnClasses | None = None,
 ) -> Score:
-    """Test a method, log that, and register it if it has a name."""
-    scoring.log_setting(run, method, labels, parts.protocol)
-    found = extractor.inputs(labels, method)
-    result, estimator = Score(parts.protocol, remarks=list(parts.remarks), refused=found.refused), None
+    """Test a method, log that, and register it if it has a `name`. `classes` are the laboratory's own."""
+    classes, found = classes or {}, extractor.inputs(labels, method)
+    _check_found(found, len(labels))
+    result, tested = Score(parts.protocol, refused=found.refused), None
     if parts.folds:
-        answers, stages, estimator = fitting.cross_validate(method, found.inputs, labels.label, parts)
-        result = replace(scoring.score(labels, found, answers, parts.protocol), remarks=result.remarks)
-        result.figures |= stages
-        if method.estimator == methods.ADAPT:
-            before, _, _ = fitting.cross_validate(methods.method(builtin.NAME), found.inputs, labels.label, parts)
-            # Of the user's classes that are one type to the built-in model, it can name only one.
-            commonest = answers.truth.groupby(before.truth).transform(lambda names: names.mode()[0])
-            result.figures["accuracy_before"] = float((before.right & (answers.truth == commonest)).mean())
-            result.remarks.insert(0, _gain(result.figures["accuracy_before"], result.figures["accuracy"]))
-        scoring.log_result(run, result, labels, found, answers)
+        tested = fitting.cross_validate(method, found.inputs, labels.label, parts, classes)
+        result = scoring.score(labels, found, tested.answers, parts.protocol)
+        result.figures |= tested.stage_figures
+    result.remarks += parts.remarks
+    if not (method.whole_image or classes or any(map(names_a_type, set(labels.label)))):
+        result.remarks.append("None of these labels is a cell type. If they describe samples, train with --per sample.")
+    elif tested and method.estimator == methods.ADAPT:
+        _add_gain(result, labels, found, tested.answers)
     if name:
-        if len(parts.folds) != 1:
-            estimator = fitting.fit(method, found.inputs, labels.label, parts.final)
-        learnt = labels.iloc[parts.final]
-        trained_on = frozenset([*learnt.content_hash, *_patient_digests(learnt).dropna()])
-        model = Model(
-            method, estimator, tuple(extractor.backbones(method)), trained_on, shipped.digest(shipped.CLASSIFIER)
-        )
-        result.registered = f"{name}/{registry.register(run, name, model)}"
+        model = _final_model(extractor, method, labels, parts, found, tested, classes)
+        compare = partial(cell_comparison.compare, extractor, labels, tested.answers if tested else None, model)
+        promotion.register(extractor.directory.location, run, name, model, result, compare)
         if model.why_not_counted:
             result.remarks.append(
                 f"Since {model.why_not_counted}, its answers go to `custom_label`, "
                 "and the built-in model still counts and screens."
             )
+    if tested:
+        scoring.log_result(run, result, labels, found, tested.answers)
     return result
 
 
 def train(
-    extractor: Extractor, given: pd.DataFrame | None, method: Method, folds: int | None, name: str | None
+    extractor: Extractor,
+    given: pd.DataFrame | None,
+    data_name: str,
+    method: Method,
+    folds: int | None,
+    name: str | None,
 ) -> Score:
-    """On the `given` labels, or else on the store's corrections."""
-    if given is None:
-        table = _corrected_cells(extractor, method)
-        parts = splits.divide(table, folds, lenient=method.on_embedding)
-    else:
-        table = extractor.fingerprinted(given)
-        parts = splits.for_method(table, method, folds)
+    """Train on the `given` labels, or else on the store's corrections."""
+    table = _corrected_cells(extractor, method) if given is None else extractor.fingerprinted(given)
+    # A label table spells "Plasma cell" as plasma_cell.
+    known = own_classes.read(extractor.directory)
+    table = table.assign(label=table.label.replace({label_tables.class_name(own): own for own in known}))
+    table, parts = prepared(table, method, folds)
+    classes = {own: kind for own, kind in known.items() if own in set(table.label)}
     with Tracker(extractor.directory.location).run("train", name or method.name) as run:
-        return run_method(extractor, run, table, method, parts, name)
+        scoring.log_setting(run, method, table, parts, data_name)
+        return run_method(extractor, run, table, method, parts, name, classes)
 
 
-def _model(directory: StoreDirectory, name: str) -> Model:
-    if name == builtin.NAME:
-        return Model(methods.method(name), methods.method(name).build())
-    return Model.from_files(registry.fetch(directory.location, name))
-
-
-def _unseen(table: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, list[str]]:
-    seen, remarks = (
-        table.content_hash.isin(model.trained_on),
-        [splits.OPTIMISTIC] * bool((splits.patients(table) == "").any()),
-    )
-    if _patient_digests(table[~seen]).isin(model.trained_on).any():
+def unseen(table: pd.DataFrame, seen: pd.Series, model: Model, what: str) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that are not `seen`, or all if none is left, and remarks on what makes the figure optimistic."""
+    if seen.all():
+        return table, [f"The model was trained on every one of these {what}, so the figure is optimistic."]
+    remarks = []
+    if model.trained_on and (splits.patients(table) == "").any():
+        remarks.append(splits.OPTIMISTIC)
+    if patient_digests(table[~seen]).isin(model.trained_on).any():
         remarks.append(
             "The model was trained on patients or samples of the same names, so the figure may be optimistic."
         )
-    if seen.all():
-        return table, ["The model was trained on every one of these images, so the figure is optimistic."]
-    return table[~seen].reset_index(drop=True), remarks + [
-        f"{seen.sum()} images that the model was trained on were left out."
-    ] * bool(seen.any())
+    if seen.any():
+        remarks.append(f"{seen.sum()} {what} that the model was trained on were left out.")
+    return table[~seen], remarks
 
 
-def evaluate(extractor: Extractor, given: pd.DataFrame, model: str, segmenter: str | None, *, logged: bool) -> Score:
-    tested, applied = given[given.split == label_tables.TEST], _model(extractor.directory, model)
-    method = replace(applied.method, segmenter=segmenter or applied.method.segmenter)
-    table, remarks = _unseen(extractor.fingerprinted(tested if len(tested) else given), applied)
-    found = extractor.inputs(table, method, applied.backbones)
-    answers = Answers.align(table.label, *fitting.ask(applied.estimator, found.inputs))
-    result = scoring.score(table, found, answers, "the test split" if len(tested) else "all images")
-    result.remarks = remarks
-    if logged:
-        with Tracker(extractor.directory.location).run("evaluate", model) as run:
-            scoring.log_setting(run, method, table, result.protocol)
-            scoring.log_result(run, result, table, found, answers)
+def rows_to_test(given: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a label table that `evaluate` uses: its test split, if it has one."""
+    tested = given[given.split == label_tables.TEST]
+    return tested if len(tested) else given
+
+
+def check_answerable(answers: Answers, model: Model) -> None:
+    """Raise `InputError` if no answer of the model could have been right, since 0% would then mislead."""
+    if set(answers.truth).isdisjoint(answers.probabilities.columns) and not answers.right.any():
+        raise InputError(
+            f"The model has none of the classes {', '.join(answers.classes[:6])}. "
+            f"Its own are {', '.join(model.classes)}."
+        )
+
+
+def evaluate(extractor: Extractor, given: pd.DataFrame, data_name: str, model: Model, run: Run | None) -> Score:
+    """Score a trained model on the test split of the `given` labels, or on all of them, and log that to a `run`."""
+    table = extractor.fingerprinted(rows_to_test(given))
+    protocol = "the test split" if (table.split == label_tables.TEST).any() else "all images"
+    table, contradictions = splits.consistent(table)
+    table, remarks = unseen(table, table.content_hash.isin(model.trained_on), model, "images")
+    table = table.assign(label=table.label.replace({label_tables.class_name(own): own for own in model.own_classes}))
+    table = table.reset_index(drop=True)
+    found = extractor.inputs_of(table, model)
+    _check_found(found, len(table))
+    answers = Answers.align(table.label, *fitting.ask(model.estimator, found.inputs))
+    check_answerable(answers, model)
+    result = replace(scoring.score(table, found, answers, protocol), remarks=contradictions + remarks)
+    if run:
+        scoring.log_setting(run, model.method, table, splits.only_tested(table, protocol), data_name)
+        scoring.log_result(run, result, table, found, answers)
     return result

@@ -1,22 +1,26 @@
-"""The flow that runs an experiment file, as one MLflow run with a child for each method."""
+"""The flow that runs an experiment file: a subflow for each method, and in MLflow a run with a child for each."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from prefect import flow
 
-from smearflow.evaluation import splits
-from smearflow.experiments import definition
-from smearflow.experiments.extraction import Extractor
-from smearflow.experiments.method_runs import run_method
+from smearflow.evaluation.score import Score
 from smearflow.export.text import to_csv
+from smearflow.runtime.privacy import private_flow
 from smearflow.runtime.progress import watcher
 from smearflow.runtime.workers import dask_workers
 from smearflow.storage.directory import open_directory
-from smearflow.tracking.runs import Tracker
 
 
-@flow(name="compare", persist_result=False)
+@private_flow(name="test method", flow_run_name="{method}", validate_parameters=False)
+def compared_method(method: str, work: Callable[[], Score]) -> Score:
+    """One run of an experiment. Its tables stay inside `work`, so that Prefect neither copies nor records them."""
+    return work()
+
+
+@private_flow(name="compare")
 def compare(
     experiment: Path,
     store: str | Path,
@@ -24,32 +28,55 @@ def compare(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """A row of figures for each of the experiment's runs."""
-    title, trials = definition.read(experiment, data)
-    for trial in trials:
-        trial.method.check_installed()
-    directory, rows, remarks = open_directory(store, create=True), [], dict[str, None]()
+    """Run the methods of an experiment file on its labelled images, and log them side by side to MLflow.
+
+    Parameters
+    ----------
+    experiment : path
+        A YAML file, as mlflow/README.md describes it.
+    store : path
+        Takes the runs.
+    data : path, optional
+        Where the file's label paths start. Default: its own folder.
+    workers : int, optional
+        Local processes. Default: one per core.
+    scheduler : str, optional
+        The address of a Dask cluster to use instead.
+
+    Returns
+    -------
+    DataFrame
+        A row of figures, from 0 to 1, for each run. `attrs["refused"]` says by path why a file could not be read.
+
+    Examples
+    --------
+    >>> smearflow.compare("mlflow/ranking.yaml", "experiments", "data")[["run", "accuracy"]]  # doctest: +SKIP
+    """
+    from smearflow.experiments import definition, method_runs, scoring  # late, or every worker would import MLflow
+    from smearflow.experiments.extraction import Extractor
+    from smearflow.tracking.runs import Tracker
+
+    title, compared = definition.read(experiment, data)
+    for entry in compared:
+        entry.method.check_installed()
+    directory, results = open_directory(store, create=True), list[Score]()
     with dask_workers(workers, scheduler) as pool:
-        extractor = Extractor(directory, pool)
-        tables = [extractor.fingerprinted(trial.labels) for trial in trials]
-        divided = [
-            splits.for_method(table, trial.method, trial.folds) for trial, table in zip(trials, tables, strict=True)
+        extractor, tracker = Extractor(directory, pool), Tracker(directory.location)
+        prepared = [
+            method_runs.prepared(extractor.fingerprinted(entry.labels), entry.method, entry.folds) for entry in compared
         ]
-        tracker = Tracker(directory.location)
         with tracker.run(title, title) as parent:
             parent.log_file(experiment)
-            for trial, table, parts in zip(trials, tables, divided, strict=True):
-                with tracker.run(title, trial.name, parent) as run:
-                    result = run_method(extractor, run, table, trial.method, parts)
-                rows.append({"run": trial.name, "protocol": result.protocol} | result.figures)
-                remarks |= dict.fromkeys(
-                    [*parts.remarks, *(f"{path}: {cause}" for path, cause in result.refused.items())]
-                )
-            ranking = pd.DataFrame(rows)
-            parent.log_text(
-                "ranking.csv",
-                to_csv(ranking.sort_values("accuracy", ascending=False) if "accuracy" in ranking else ranking),
-            )
-    for remark in remarks:
+            for entry, (table, parts) in zip(compared, prepared, strict=True):
+                with tracker.run(title, entry.name, parent) as run:
+                    scoring.log_setting(run, entry.method, table, parts, entry.data_name)
+                    work = partial(method_runs.run_method, extractor, run, table, entry.method, parts)
+                    results.append(compared_method(entry.name, work))
+            ranking = pd.DataFrame([{"protocol": result.protocol} | result.figures for result in results])
+            ranking.insert(0, "run", [entry.name for entry in compared])
+            best_first = ranking.sort_values("accuracy", ascending=False) if "accuracy" in ranking else ranking
+            parent.log_text("ranking.csv", to_csv(best_first))
+    for remark in dict.fromkeys(remark for _, parts in prepared for remark in parts.remarks):
         watcher().remarked(remark)
+    ranking.attrs["refused"] = {path: cause for result in results for path, cause in result.refused.items()}
     return ranking

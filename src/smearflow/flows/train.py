@@ -4,25 +4,28 @@ Prefect sends the flow along with each task. So scikit-learn and MLflow are impo
 """
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from prefect import flow
+import pandas as pd
 
-from smearflow.classification import builtin
+from smearflow.classification import builtin, model_names
 from smearflow.errors import InputError
 from smearflow.evaluation.score import Score
-from smearflow.inputs import labels as label_tables
+from smearflow.runtime.privacy import private_flow
 from smearflow.runtime.workers import dask_workers
 from smearflow.scale import check_pixel_size
+from smearflow.segmentation import segmenters
 from smearflow.storage.directory import open_directory
 
-Labels = str | Path | list[str | Path]
+Labels = str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame]
 
 
-@flow(name="train", persist_result=False)
+@private_flow(name="train", validate_parameters=False)
 def train(
     labels: Labels | None = None,
     store: str | Path = "",
@@ -34,46 +37,120 @@ def train(
     pixel_size_um: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    per: str | None = None,
+    label: str | None = None,
 ) -> Score:
-    """Test a method on labelled images, or on the store's corrections, and register it under `name`."""
-    from smearflow.classification import methods
-    from smearflow.experiments import method_runs
+    """Train and test a model of cells or of samples, log it to MLflow, and register it.
+
+    Parameters
+    ----------
+    labels : path, DataFrame or list of them, optional
+        Tables with `path` and `label`, or folders with one folder per class. Default: the store's corrections, or with
+        `per="sample"` its sample sheet.
+    store : path
+        Takes the run and the model.
+    method : str
+        "adapt", "cascade", "texture-svm", "selected-svm", "fine-tune" or "transfer-svm".
+    name : str, optional
+        Register the model as this name's next version. It becomes the champion if it does no worse than the last.
+    segmenter : str, optional
+        In place of the method's own.
+    settings : dict, optional
+        Other parts of the method, such as `{"features": "embedding", "estimator": "forest"}`.
+    folds : int, optional
+        Cross-validate. Default: the labels' own split, or else 5 folds.
+    pixel_size_um : float, optional
+        The width of one pixel in µm. Default: from metadata, or else estimated.
+    workers : int, optional
+        Local processes. Default: one per core.
+    scheduler : str, optional
+        The address of a Dask cluster to use instead.
+    per : {"cell", "sample"}, optional
+        What the labels describe. Default: cells.
+    label : str, optional
+        The column that holds them. Default: "label".
+
+    Returns
+    -------
+    Score
+
+    Examples
+    --------
+    >>> smearflow.train("labels.csv", "out", name="ourlab").figures["accuracy"]  # doctest: +SKIP
+    """
+    from smearflow.experiments import labelled, method_runs, sample_runs
     from smearflow.experiments.extraction import Extractor
-    from smearflow.tracking import registry
 
     if not store:
         raise InputError("Give the store in which to keep the run and the model.")
     check_pixel_size(pixel_size_um)
-    chosen = methods.method(method, (settings or {}) | ({"segmenter": segmenter} if segmenter else {}))
-    chosen.check_installed()
+    chosen = labelled.chosen_method(method, per, segmenter, settings or {})
     if name is not None:
-        registry.check_name(name)
-    given = label_tables.read(labels if isinstance(labels, list) else [labels]) if labels else None
+        model_names.check_new(name)
+    sources = labelled.sources(labels)
+    given, data_name = labelled.read(sources, chosen, label, per), labelled.data_name(sources)
     directory = open_directory(store, create=given is not None)
     with dask_workers(workers, scheduler) as pool:
-        return method_runs.train(Extractor(directory, pool, pixel_size_um), given, chosen, folds, name)
+        extractor = Extractor(directory, pool, pixel_size_um)
+        if chosen.per_sample:
+            return sample_runs.train(extractor, given, data_name, chosen, folds, name, label)
+        return method_runs.train(extractor, given, data_name, chosen, folds, name)
 
 
-@flow(name="evaluate", persist_result=False)
+@private_flow(name="evaluate", validate_parameters=False)
 def evaluate(
-    labels: Labels,
+    labels: Labels | None = None,
     store: str | Path | None = None,
     model: str = builtin.NAME,
     segmenter: str | None = None,
     pixel_size_um: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    label: str | None = None,
 ) -> Score:
-    """Score a model on labelled images: on those outside the `train` split, if the labels have a split."""
-    from smearflow.experiments import method_runs
+    """Score a model on labelled images or samples: on those outside the `train` split, if the labels have a split.
+
+    Parameters
+    ----------
+    labels : path, DataFrame or list of them
+        As for `train`. For a per-sample model, the store's sample sheet may stand in.
+    store : path, optional
+        Has the model, and takes the MLflow run.
+    model : str
+        "builtin", or a registered model: NAME, NAME/VERSION, NAME@ALIAS or a `models:/` address.
+    segmenter, pixel_size_um, workers, scheduler
+        As for `train`.
+    label : str, optional
+        The column that holds the labels. Default: the one that the model was trained on, or else "label".
+
+    Returns
+    -------
+    Score
+
+    Examples
+    --------
+    >>> smearflow.evaluate("other.csv", "out", "ourlab").figures["auc"]  # doctest: +SKIP
+    """
+    from smearflow.experiments import labelled, method_runs, promotion, sample_runs
     from smearflow.experiments.extraction import Extractor
+    from smearflow.tracking import registry
+    from smearflow.tracking.runs import Tracker
 
     check_pixel_size(pixel_size_um)
-    given = label_tables.read(labels if isinstance(labels, list) else [labels])
     logged = store is not None or "MLFLOW_TRACKING_URI" in os.environ
     if model != builtin.NAME and not logged:
         raise InputError(f"Give the --store in which {model} was trained.")
     with ExitStack() as stack:
         directory = open_directory(store or stack.enter_context(TemporaryDirectory(prefix="smearflow-")), create=True)
+        applied = promotion.builtin_model() if model == builtin.NAME else registry.load(directory.location, model)
+        if segmenter:
+            segmenters.check(segmenter)
+            applied = replace(applied, method=replace(applied.method, segmenter=segmenter))
+        sources = labelled.sources(labels)
+        given, column = labelled.read_for(sources, applied, label)
         extractor = Extractor(directory, stack.enter_context(dask_workers(workers, scheduler)), pixel_size_um)
-        return method_runs.evaluate(extractor, given, model, segmenter, logged=logged)
+        run = stack.enter_context(Tracker(directory.location).run("evaluate", model)) if logged else None
+        if applied.method.per_sample:
+            return sample_runs.evaluate(extractor, given, labelled.data_name(sources), applied, run, column)
+        assert given is not None
+        return method_runs.evaluate(extractor, given, labelled.data_name(sources), applied, run)

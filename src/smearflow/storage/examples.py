@@ -1,97 +1,104 @@
-"""Read back, for each row of a label table, the cell that its label speaks of."""
+"""Read back what is trained on: the cell that each row of a label table speaks of, and people's corrections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from scipy import ndimage
 
 from smearflow.classification import columns
 from smearflow.classification.methods import FINE_TUNE, Method
-from smearflow.errors import InputError
-from smearflow.evaluation import metrics
-from smearflow.paths import open_path
-from smearflow.segmentation.instances import most_under
-from smearflow.storage import batches, corrections, stitching
+from smearflow.classification.sample_model import SampleCells
+from smearflow.differential import counting
+from smearflow.evaluation import matching
+from smearflow.images import masks
+from smearflow.storage import actions, batches, stitching
 from smearflow.storage.directory import StoreDirectory
-
-_LEAST_MARKED_PX = 200
+from smearflow.storage.store import Store
 
 
 @dataclass(frozen=True)
 class Examples:
-    """All are indexed by the rows of the label table. The first two lack the rows whose cell was not found."""
+    """The tables are indexed by the rows of the label table, and lack those whose cell was not found."""
 
-    inputs: pd.DataFrame
-    crops: pd.Series
-    outline_scores: pd.DataFrame  # for the rows that have a mask
-    refused: dict[str, str]
-
-
-def _against_mask(directory: StoreDirectory, image: pd.DataFrame, path: str) -> tuple[int, dict[str, float]]:
-    """The cell under a mask of 1 for cytoplasm or cell and 2 for nucleus, and how well the outlines agree."""
-    cells, nuclei = stitching.stitch(directory, image, None, None)
-    try:
-        with open_path(path).open("rb") as file:
-            truth = np.asarray(Image.open(file))
-    except OSError as error:
-        raise InputError(f"Could not read the mask {path}: {error}.") from error
-    if truth.shape != cells.shape or not truth.any():
-        raise InputError(f"The mask {path} must have one channel, mark a cell, and be of its image's size.")
-    regions, count = ndimage.label(truth)
-    marked = [
-        most_under(cells, region) for n in range(1, count + 1) if (region := regions == n).sum() > _LEAST_MARKED_PX
-    ]
-    parts = {"cell": (cells, truth > 0)} | ({"nucleus": (nuclei, truth == 2)} if truth.max() == 2 else {})
-    scores = {
-        f"{part}_{name}": value
-        for part, (own, true) in parts.items()
-        for name, value in metrics.of_outline(np.isin(own, marked) & (own > 0), true).items()
-    }
-    return most_under(cells, truth > 0), scores
+    inputs: pd.DataFrame  # what the method reads
+    classifier_outputs: pd.DataFrame = field(default_factory=pd.DataFrame)  # the built-in embedding and probabilities
+    crops: pd.Series = field(default_factory=pd.Series)
+    outline_scores: pd.DataFrame = field(default_factory=pd.DataFrame)  # for all rows that have a mask
+    refused: dict[str, str] = field(default_factory=dict)
 
 
-def _spoken_of(cells: pd.DataFrame, x: float, y: float) -> int:
-    """The cell at the label's point; without one, the central cell, or else the only whole one."""
-    if np.isfinite(x + y):
-        chosen = cells.loc[[corrections.holds(outline, x, y) for outline in cells.outline]]
-    else:
-        chosen = (
-            cells[cells.central] if cells.central.any() else cells[cells.whole] if cells.whole.sum() == 1 else cells[:0]
-        )
-    return int(chosen.cell.iloc[0]) if len(chosen) else 0
+def refused(images: pd.DataFrame) -> dict[str, str]:
+    """By path: why those of some index rows that have no results have none."""
+    without = images[images.outline_batch.isna()]
+    return dict(zip(without.path, without.reason, strict=True))
+
+
+def _classifier_outputs(directory: StoreDirectory, images: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
+    stored = batches.gather(directory, "embeddings", images).take(chosen).to_pandas()
+    embeddings, probabilities = (np.array(stored[name].tolist()) for name in ("embedding", "builtin_probabilities"))
+    return columns.of_network(embeddings, probabilities)
+
+
+def _labelled_cells(
+    directory: StoreDirectory, labels: pd.DataFrame, images: pd.DataFrame, cells: pd.DataFrame
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """The number of each row's cell, and the scores of the outlines that have a true mask."""
+    of_whole_image = ((labels["mask"] == "") & labels.x.isna()).to_numpy()
+    central = cells[cells.central].drop_duplicates("row").set_index("row").cell
+    numbers = central.reindex(range(len(labels)), fill_value=0).to_numpy() * of_whole_image
+    of_row, scores = cells.groupby("row").indices, {}
+    for row in np.flatnonzero((numbers == 0) & images.outline_batch.notna().to_numpy()):
+        label = labels.iloc[row]
+        if label["mask"]:
+            found = stitching.stitch(directory, images.iloc[[row]], None, None)
+            truth = masks.read_pair(label["mask"], None, found[0].shape)
+            numbers[row], scores[labels.index[row]] = matching.against_mask(*found, *truth)
+        else:
+            numbers[row] = matching.labelled_cell(cells.iloc[of_row.get(row, [])], label)
+    return numbers, pd.DataFrame.from_dict(scores, orient="index")
 
 
 def read(directory: StoreDirectory, labels: pd.DataFrame, images: pd.DataFrame, method: Method) -> Examples:
-    """`images` has the index row of each row of `labels`, in the same order."""
+    """A method's inputs for each row of `labels`. `images` has each one's index row, in the same order."""
     cells = batches.gather(directory, "outlines", images, ["cell", "whole", "central", "outline", "crop"]).to_pandas()
-    plain = (labels["mask"] == "") & labels.x.isna()
-    numbers = cells[cells.central].set_index("row").cell.reindex(range(len(labels))).where(plain.to_numpy())
-    of_row, scores = cells.groupby("row").indices, {}
-    for row in np.flatnonzero(numbers.isna() & images.outline_batch.notna().to_numpy()):
-        if mask := labels["mask"].iloc[row]:
-            numbers[row], scores[labels.index[row]] = _against_mask(directory, images.iloc[[row]], mask)
-        else:
-            numbers[row] = _spoken_of(cells.iloc[of_row.get(row, [])], labels.x.iloc[row], labels.y.iloc[row])
-    chosen = (cells.cell.to_numpy() == numbers.to_numpy()[cells.row]).nonzero()[0]
+    numbers, outline_scores = _labelled_cells(directory, labels, images, cells)
+    chosen = np.flatnonzero(cells.cell.to_numpy() == numbers[cells.row])
     index = labels.index[cells.row.iloc[chosen]]
     crops = cells.crop.iloc[chosen].set_axis(index)
-    if method.on_embedding:
-        stored = batches.gather(directory, "embeddings", images).take(chosen).to_pandas()
-        inputs = columns.of_network(
-            np.array(stored.embedding.tolist()), np.array(stored.builtin_probabilities.tolist())
-        ).set_axis(index)
-    elif len(chosen):
-        inputs = batches.gather(directory, "features", images, ["cell", *method.measurements]).take(chosen).to_pandas()
-        inputs = inputs[method.measurements].set_axis(index)
-        inputs = inputs.assign(**{columns.CROP: crops}) if method.estimator == FINE_TUNE else inputs
-    else:
-        inputs = pd.DataFrame(index=index)
-    refused = images[images.outline_batch.isna()]
-    return Examples(
-        inputs,
-        crops,
-        pd.DataFrame.from_dict(scores, orient="index"),
-        dict(zip(refused.path, refused.reason, strict=True)),
+    inputs = outputs = _classifier_outputs(directory, images, chosen).set_axis(index)
+    if not method.from_builtin and len(chosen):
+        features = batches.gather(directory, "features", images, ["cell", *method.measurements]).take(chosen)
+        inputs = features.to_pandas()[method.measurements].set_axis(index)
+        if method.estimator == FINE_TUNE:
+            inputs = inputs.join(crops.rename(columns.CROP))
+        if method.reads_embedding:
+            inputs = inputs.join(outputs[columns.EMBEDDING])
+    return Examples(inputs, outputs, crops, outline_scores, refused(images))
+
+
+def counted_cells(directory: StoreDirectory, images: pd.DataFrame, sample: np.ndarray) -> tuple[SampleCells, pd.Series]:
+    """The cells that count in some index rows, each with the `sample` of its row, and their crops."""
+    cells = batches.gather(directory, "outlines", images, ["whole", "central", "crop"]).to_pandas()
+    layout = images.layout.to_numpy()[cells.row]
+    chosen = np.flatnonzero(counting.counted("auto", layout, cells.central.to_numpy(), cells.whole.to_numpy()))
+    outputs = _classifier_outputs(directory, images, chosen)
+    unfamiliar = batches.gather(directory, "types", images, ["unfamiliar"])["unfamiliar"].to_numpy()[chosen]
+    values = (outputs[names].to_numpy(np.float32) for names in (columns.EMBEDDING, columns.BUILTIN_PROBABILITIES))
+    return SampleCells(sample[cells.row.to_numpy()[chosen]], *values, unfamiliar), cells.crop.iloc[chosen]
+
+
+def corrected_cells(directory: StoreDirectory) -> pd.DataFrame:
+    """People's corrections as a label table, with `content_hash`, `crop`, and `path` unless the image is a slide."""
+    store = Store(directory)
+    found = store.corrections()
+    found = found.assign(label=found.own_class.fillna(found.label))
+    found = found[~found.label.isin([actions.NOT_A_CELL, actions.OTHER])]
+    files = store.images().query("status == 'ok' and kind == 'image'")[["image_id", "path"]]
+    attributes = store.snapshot().attributes
+    table = found.merge(files.drop_duplicates("image_id"), how="left").assign(
+        sample=found.image_id.str.partition("-")[0].to_numpy(),
+        patient=[str(attributes.get(key, {}).get("patient", "")) for key in found.sample_id],
+        split="",
+        mask="",
     )
+    return table[["path", "label", "sample", "patient", "split", "mask", "x", "y", "content_hash", columns.CROP]]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from smearflow.arrays import Array
 from smearflow.networks import shipped
@@ -16,34 +17,55 @@ from smearflow.storage.directory import StoreDirectory
 if TYPE_CHECKING:
     from smearflow.classification.model import Model
 
+_CODE_VERSION = 1  # raise it when a change to the classification code moves labels, and stores will classify again
 _NETWORK = "network.onnx"
 _VECTORS = pa.schema({"content_hash": pa.string(), "vector": pa.list_(pa.float32())})
 
 
-def _digest(files: Mapping[str, bytes]) -> str:
+def digest(files: Mapping[str, bytes]) -> str:
+    """Twelve hexadecimal digits that stand for a model's files, and name its folder."""
     return hashlib.sha256(b"".join(hashlib.sha256(files[name]).digest() for name in sorted(files))).hexdigest()[:12]
 
 
-def keep(directory: StoreDirectory, files: Mapping[str, bytes]) -> None:
-    folder = f"models/{_digest(files)}"
-    for name in files.keys() - set(directory.names(folder)):
-        directory.put(f"{folder}/{name}", files[name])
+def keep(directory: StoreDirectory, files: Mapping[str, bytes]) -> str:
+    """Store a model's files under their digest, which is returned."""
+    key = digest(files)
+    for name in files.keys() - set(directory.names(f"models/{key}")):
+        directory.put(f"models/{key}/{name}", files[name])
+    return key
+
+
+def files_of(directory: StoreDirectory, key: str) -> dict[str, bytes]:
+    """The files that `keep` stored."""
+    return {name: (directory.root / "models" / key / name).read_bytes() for name in directory.names(f"models/{key}")}
 
 
 def version(files: Mapping[str, bytes] | None) -> str:
-    """What types a cell: always the built-in network, and perhaps a user's model too."""
-    return shipped.digest(shipped.CLASSIFIER) + (f"+{_digest(files)}" if files else "")
+    """What classifies a cell: always the built-in network, and perhaps a user's model too."""
+    return f"{_CODE_VERSION}-{shipped.digest(shipped.CLASSIFIER)}" + (f"+{digest(files)}" if files else "")
 
 
 @lru_cache(2)
 def load(directory: StoreDirectory, model_version: str) -> Model:
+    """The user's model in a version that `version` gave."""
     from smearflow.classification.model import Model  # scikit-learn is slow to import
 
-    folder = f"models/{model_version.partition('+')[2]}"
-    return Model.from_files({name: (directory.root / folder / name).read_bytes() for name in directory.names(folder)})
+    return Model.from_files(files_of(directory, model_version.partition("+")[2]))
+
+
+def refitted(directory: StoreDirectory, files: Mapping[str, bytes]) -> dict[str, bytes] | None:
+    """The files that `keep_refitted` stored in place of these, if any."""
+    note = directory.root / "models" / "refitted" / digest(files)
+    return files_of(directory, note.read_text()) if note.exists() else None
+
+
+def keep_refitted(directory: StoreDirectory, files: Mapping[str, bytes], new_files: Mapping[str, bytes]) -> None:
+    """Store a model that was fitted again, to be used in place of the one in `files`."""
+    directory.put(f"models/refitted/{digest(files)}", keep(directory, new_files).encode())
 
 
 def backbone(directory: StoreDirectory, key: str) -> bytes:
+    """The ONNX that `keep_backbone` stored."""
     return (directory.root / "backbones" / key / _NETWORK).read_bytes()
 
 
@@ -58,6 +80,7 @@ def keep_backbone(directory: StoreDirectory, onnx: bytes, source: str | None = N
 
 
 def exported(directory: StoreDirectory, source: str) -> bytes | None:
+    """The ONNX of the backbone that was stored for a `source`, if any."""
     note = directory.root / "backbones" / "sources" / source
     return backbone(directory, note.read_text()) if note.exists() else None
 
@@ -69,6 +92,7 @@ def keep_vectors(directory: StoreDirectory, key: str, vectors: Mapping[str, Arra
 
 
 def vectors(directory: StoreDirectory, key: str, wanted: Collection[str]) -> dict[str, Array]:
+    """By content hash: the stored features of those of the wanted images that have them."""
     found: dict[str, Array] = {}
     for name in directory.names(f"backbones/{key}"):
         if name.endswith(".parquet"):
@@ -76,3 +100,15 @@ def vectors(directory: StoreDirectory, key: str, wanted: Collection[str]) -> dic
             rows = zip(table["content_hash"].to_pylist(), table["vector"].to_numpy(), strict=True)
             found |= {content: np.array(vector) for content, vector in rows if content in wanted}
     return found
+
+
+def forget_vectors(directory: StoreDirectory, content_hashes: Collection[str]) -> None:
+    """Delete every backbone's features of some images."""
+    unwanted = pa.array(list(content_hashes), pa.string())
+    for key in directory.names("backbones"):
+        for name in directory.names(f"backbones/{key}"):
+            if name.endswith(".parquet"):
+                table = directory.get_table(f"backbones/{key}/{name}")
+                kept = table.filter(pc.invert(pc.is_in(table["content_hash"], unwanted)))
+                if len(kept) < len(table):
+                    directory.put_table(f"backbones/{key}/{name}", kept, plain=True)

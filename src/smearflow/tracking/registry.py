@@ -1,74 +1,165 @@
-"""Users' models in MLflow's registry."""
+"""Users' models in MLflow's registry, and the alias `champion`, which a name alone stands for."""
 
-import re
-from importlib.metadata import version
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.artifacts
-import mlflow.sklearn
-import skops.io
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from smearflow.classification import builtin, model
+from smearflow.classification.model_names import CHAMPION, ModelName
 from smearflow.errors import InputError
-from smearflow.tracking.runs import Run, Tracker
+from smearflow.storage import models, refitting, scores
+from smearflow.storage.directory import StoreDirectory, open_directory
+from smearflow.tracking import pyfunc
+from smearflow.tracking.runs import Run, Tracker, has_tracking
+
+_HAS_CHAMPIONS = "smearflow.champions"  # a tag, which the names that smearflow 0.2 registered lack
 
 
-def check_name(name: str) -> None:
-    if name == builtin.NAME or not re.fullmatch(r"\w[\w .-]{0,99}", name):
-        raise InputError(
-            f"A model cannot be named {name!r}. Use letters, digits, spaces, dots, dashes and underscores."
-        )
-
-
-def register(run: Run, name: str, trained: model.Model) -> int:
-    """Log a model with the run, and return its version under the name."""
+@lru_cache(4)
+def _download(uri: str, source: str) -> dict[str, bytes]:
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch) / "model"
-        mlflow.sklearn.save_model(
-            trained.estimator,
-            str(folder),
-            serialization_format="skops",
-            skops_trusted_types=model.own_types(skops.io.dumps(trained.estimator)),
-            pip_requirements=[f"{package}=={version(package)}" for package in ("scikit-learn", "skops")],
+        return pyfunc.read_files(Path(mlflow.artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri)))
+
+
+class Registry:
+    """The registered models of one store.
+
+    Parameters
+    ----------
+    store : str
+        Its location. With MLFLOW_TRACKING_URI set, the models are those of that server.
+    """
+
+    def __init__(self, store: str) -> None:
+        self.directory, self.tracker = StoreDirectory(store), Tracker(store)
+        self.client = self.tracker.client
+        if self.tracker.is_in_store:
+            for name in self.names():
+                self._registered(name)
+
+    def names(self) -> list[str]:
+        """Of all registered models."""
+        return [found.name for found in self.client.search_registered_models(max_results=1000)]
+
+    def versions(self, name: str) -> list[ModelVersion]:
+        """Those of a name, oldest first."""
+        return sorted(self.client.search_model_versions(f'name = "{name}"'), key=lambda found: int(found.version))
+
+    def _registered(self, name: str) -> RegisteredModel | None:
+        """smearflow 0.2 took a name to mean its newest version, which therefore becomes its champion."""
+        try:
+            found = self.client.get_registered_model(name)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        if _HAS_CHAMPIONS in found.tags or not (versions := self.versions(name)):
+            return found
+        if CHAMPION not in found.aliases:
+            if not self.tracker.is_in_store:
+                self.stored_files(versions[-1])  # refuses someone else's model
+            self.client.set_registered_model_alias(name, CHAMPION, versions[-1].version)
+        self.client.set_registered_model_tag(name, _HAS_CHAMPIONS, "true")
+        return self.client.get_registered_model(name)
+
+    def champion(self, name: str) -> ModelVersion | None:
+        """The version that a name alone stands for, if any."""
+        found = self._registered(name)
+        return (
+            self.client.get_model_version(name, found.aliases[CHAMPION])
+            if found and CHAMPION in found.aliases
+            else None
         )
-        for file, content in trained.side_files().items():
-            (folder / file).write_bytes(content)
-        run.client.log_artifacts(run.id, str(folder), "model")
-    try:
-        run.client.get_registered_model(name)
-    except MlflowException:
-        run.client.create_registered_model(name)
-    return int(
-        run.client.create_model_version(name, f"{run.client.get_run(run.id).info.artifact_uri}/model", run.id).version
+
+    def resolve(self, address: str) -> ModelVersion:
+        """The version that NAME, NAME/VERSION, NAME@ALIAS or a `models:/` address stands for."""
+        asked = ModelName.parse(address)
+        found = self._registered(asked.name)
+        if found is None:
+            raise _no_such_model(address, self.names())
+        versions = {str(known.version): known for known in self.versions(asked.name)}
+        newest = max(versions, key=int, default="1")
+        number = str(found.aliases.get(asked.alias) if asked.alias else asked.version).replace("latest", newest)
+        if number in versions:
+            return versions[number]
+        if asked.alias == CHAMPION:
+            raise InputError(
+                f"No version of {asked.name} has become its champion. Use one by its number, as {asked.name}/{newest}, "
+                f"or run `smearflow promote {asked.name}/{newest}`."
+            )
+        choices = [f"{asked.name}/{known}" for known in versions] + [f"{asked.name}@{alias}" for alias in found.aliases]
+        raise InputError(f"There is no model {address!r}. Choose among {', '.join(choices)}.")
+
+    def stored_files(self, version: ModelVersion) -> dict[str, bytes]:
+        """A version's files, as they were registered."""
+        try:
+            files = _download(self.tracker.uri, str(version.source))
+        except (MlflowException, OSError) as error:
+            raise InputError(f"Could not fetch the model {version.name}/{version.version}: {error}") from error
+        if model.DESCRIPTION not in files:
+            raise InputError(f"The model {version.name}/{version.version} was not trained by smearflow.")
+        return files
+
+    def files(self, version: ModelVersion) -> dict[str, bytes]:
+        """A version's files, ready to be applied. An `adapt` model of smearflow 0.2 is refitted, once."""
+        files = self.stored_files(version)
+        if not model.must_be_refitted(files):
+            return files
+        if (refitted := models.refitted(self.directory, files)) is None:
+            directory, name = open_directory(self.directory.location), f"{version.name}/{version.version}"
+            refitted = refitting.refit(directory, model.Model.from_files(files), name).to_files()
+            models.keep_refitted(directory, files, refitted)
+        return refitted
+
+    def register(self, run: Run, name: str, trained: model.Model, description: str) -> ModelVersion:
+        """Log a model with its run, as the name's next version. It is not yet the champion."""
+        with TemporaryDirectory() as scratch:
+            pyfunc.save(trained, folder := Path(scratch, "model"))
+            self.client.log_artifacts(run.id, str(folder), "model")
+        if self._registered(name) is None:
+            self.client.create_registered_model(name)
+        self.client.set_registered_model_tag(name, _HAS_CHAMPIONS, "true")
+        source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
+        return self.client.create_model_version(name, source, run.id, description=description)
+
+    def promote(self, version: ModelVersion) -> None:
+        """Make a version its name's champion. A per-sample model then scores all of the store's samples."""
+        files = self.files(version)
+        self.client.set_registered_model_alias(version.name, CHAMPION, version.version)
+        scores.set_champion(self.directory, version.name, files)
+
+
+def _no_such_model(address: str, names: list[str]) -> InputError:
+    return InputError(
+        f"There is no model {address!r}. There {'are' if names else 'is only'} {', '.join([builtin.NAME, *names])}."
     )
 
 
-def fetch(store: str, name: str) -> dict[str, bytes]:
-    """The files of a model's newest version, or of the one that `name/3` asks for."""
-    tracker, (plain, _, number) = Tracker(store), name.partition("/")
-    known = [found.name for found in tracker.client.search_registered_models(max_results=1000)]
-    if plain not in known:
-        raise InputError(
-            f"There is no model {name!r}. There {'are' if known else 'is only'} {', '.join([builtin.NAME, *known])}."
-        )
-    try:
-        number = number or max(
-            (found.version for found in tracker.client.get_registered_model(plain).latest_versions), key=int
-        )
-        source = str(tracker.client.get_model_version(plain, number).source)
-        with TemporaryDirectory() as scratch:
-            folder = Path(
-                mlflow.artifacts.download_artifacts(
-                    tracker.relocated(source), dst_path=scratch, tracking_uri=tracker.uri
-                )
-            )
-            files = {
-                path.name: path.read_bytes() for path in folder.iterdir() if path.suffix in (".json", ".skops", ".onnx")
-            }
-    except (MlflowException, OSError, ValueError) as error:
-        raise InputError(f"Could not fetch the model {name!r}: {error}") from error
-    if model.DESCRIPTION not in files:
-        raise InputError(f"The model {name!r} was not trained by smearflow.")
-    return files
+def fetch(store: str, address: str) -> dict[str, bytes]:
+    """The files of a registered model, for `Model.from_files`.
+
+    Parameters
+    ----------
+    store : str
+        The location of the store in which it was trained.
+    address : str
+        NAME, which means its champion; NAME/VERSION; NAME@ALIAS; or any of those after `models:/`.
+    """
+    if "://" not in store and not has_tracking(store):
+        raise _no_such_model(address, [])
+    registry = Registry(store)
+    return registry.files(registry.resolve(address))
+
+
+@lru_cache(2)
+def _loaded(files: tuple[tuple[str, bytes], ...]) -> model.Model:
+    return model.Model.from_files(dict(files))
+
+
+def load(store: str, address: str) -> model.Model:
+    """A registered model, ready to be applied. The parameters are those of `fetch`."""
+    return _loaded(tuple(sorted(fetch(store, address).items())))
