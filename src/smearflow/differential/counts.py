@@ -37,8 +37,8 @@ def differential(cells: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     """
     counted = cells.counted.to_numpy(bool)
     sample = samples.get_indexer(cells.sample_id)[counted]
-    names = pd.Index([*WHITE_LABELS, *NOT_WHITE])
-    label = names.get_indexer(cells.label)[counted]
+    names = [*WHITE_LABELS, *NOT_WHITE]
+    label = pd.Index(names).get_indexer(cells.label)[counted]
     per_label = np.zeros((len(samples), len(names)), int)
     np.add.at(per_label, (sample[label >= 0], label[label >= 0]), 1)
 

@@ -35,10 +35,11 @@ def judge(cells: pd.DataFrame, samples: pd.DataFrame, fit: ScreenFit, settings: 
 
     ages = sheet.age.fillna(ADULT_YEARS).tolist()
     bands = {age: settings.band(age) for age in set(ages)}
-    columns = {name: values.to_numpy() for part in (samples, *parts) for name, values in part.items()}
+    names = [name for part in (samples, *parts) for name in part.columns.tolist()]
+    rows = np.hstack([part.to_numpy(object) for part in (samples, *parts)])
     verdicts = []
-    for position, age in enumerate(ages):
-        row = screen.NOTHING_MISSING | {name: values[position] for name, values in columns.items()}
+    for values, age in zip(rows, ages, strict=True):
+        row = screen.NOTHING_MISSING | dict(zip(names, values, strict=True))
         verdicts.append(screen.screen(row, fit, bands[age], settings.least_cells))
     outcome = {
         "screen": pd.array([verdict.screen for verdict in verdicts], "str"),

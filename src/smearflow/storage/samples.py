@@ -8,75 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smearflow.cell_types import IMMATURE
-from smearflow.differential import counting, red_cells, sheet_values
+from smearflow.differential import red_cells, sheet_values
 from smearflow.differential.settings import Settings
 from smearflow.errors import InputError
-from smearflow.segmentation.quality import NO_SMEAR
-from smearflow.storage import batches, laboratory, reviewed_red_cells, schemas, screening, sheet_columns, signoffs
-from smearflow.storage.snapshot import DUPLICATE, Snapshot
+from smearflow.storage import batches, image_counts, laboratory, reviewed_red_cells, screening, sheet_columns, signoffs
+from smearflow.storage.snapshot import Snapshot
 
 _FIRST = ["sample", "n_counted", "blast_pct", "blast_low", "blast_high", "screen", "reasons", "n_to_review"]
-_MOST_UNFIT_REGIONS = 0.25
-
-
-def _per_sample(rows: pd.DataFrame, ids: pd.Index) -> np.ndarray:
-    return np.bincount(ids.get_indexer(rows.sample_id), minlength=len(ids))
-
-
-def _listed(rows: pd.DataFrame, column: str, ids: pd.Index) -> pd.Series:
-    """Each sample's distinct values of a column, as one text."""
-    values: dict[str, set[str]] = {key: set() for key in ids}
-    for key, value in set(zip(rows.sample_id.tolist(), rows[column].tolist(), strict=True)):
-        if isinstance(value, str) and value:
-            values[key].add(value)
-    return pd.Series([", ".join(sorted(found)) for found in values.values()], ids, "str")
-
-
-def _unfit_images(done: pd.DataFrame) -> pd.DataFrame:
-    """A slide is unfit as a whole, or when a good part of the regions that hold any smear are."""
-    judged = done.loc[(done.region == 0) | (done.problem != NO_SMEAR), ["sample_id", "image_id", "region", "problem"]]
-    faulty = judged.problem != ""
-    mostly_faulty = faulty.groupby(judged.image_id).transform("mean") > _MOST_UNFIT_REGIONS
-    return judged[faulty & ((judged.region == 0) | mostly_faulty)].drop_duplicates("image_id")
-
-
-def _unread_images(done: pd.DataFrame, unfit: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
-    """Images that may hide a cell: they gave none, and are unfit or are an analyser's pictures of one."""
-    read = cells.image_id[cells.counted | cells["repeat"] | cells.corrected_by.notna()]
-    empty = done[(done.region == 0) & ~done.image_id.isin(read)]
-    sizes = zip(empty.width, empty.height, 1 / empty.pixel_size_um, strict=True)
-    of_one_cell = np.array([counting.is_analyser_sized(*size) for size in sizes], bool)
-    return empty[empty.image_id.isin(unfit.image_id) | of_one_cell]
-
-
-def _image_counts(snapshot: Snapshot, cells: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
-    rows, done = snapshot.rows[["sample_id", "region", "status"]], snapshot.with_results
-    files, unfit = rows[rows.region == 0], _unfit_images(done)
-    cells = cells[["sample_id", "image_id", "counted", "repeat", "corrected_by"]]
-    reviewed = cells.corrected_by.notna()
-    return pd.DataFrame(
-        {
-            "n_images": _per_sample(files[files.status == schemas.OK], ids),
-            "n_duplicates": _per_sample(files[files.status == DUPLICATE], ids),
-            "n_refused": _per_sample(rows[rows.status == schemas.REFUSED], ids),
-            "n_pending": _per_sample(rows[rows.status == schemas.PENDING], ids),
-            "n_unfit_images": _per_sample(unfit, ids),
-            "n_unread_images": _per_sample(_unread_images(done, unfit, cells), ids),
-            "n_unfit_cells": _per_sample(cells[cells.counted & ~reviewed & cells.image_id.isin(unfit.image_id)], ids),
-            "n_corrected": _per_sample(cells[reviewed], ids),
-            "image_problems": _listed(unfit, "problem", ids),
-            "pixel_size_um": done.groupby("sample_id").pixel_size_um.median().reindex(ids),
-            "pixel_size_source": _listed(done, "pixel_size_source", ids),
-        },
-        ids,
-    )
 
 
 def _confirmed(matched: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """A confirmed blast or promyelocyte flags its sample even if it is not counted, or no longer has a cell."""
-    return pd.DataFrame(
-        {f"n_confirmed_{name}": _per_sample(matched[matched.label == name], ids) for name in IMMATURE}, ids
-    )
+    sample, label = ids.get_indexer(matched.sample_id), matched.label.to_numpy(object)
+    counts = {f"n_confirmed_{name}": np.bincount(sample[label == name], minlength=len(ids)) for name in IMMATURE}
+    return pd.DataFrame(counts, ids)
 
 
 def _sheet_values(snapshot: Snapshot, ids: pd.Index) -> pd.DataFrame:
@@ -93,25 +38,30 @@ def _sheet_values(snapshot: Snapshot, ids: pd.Index) -> pd.DataFrame:
 
 def _provenance(snapshot: Snapshot, table: pd.DataFrame) -> pd.DataFrame:
     done, ids = snapshot.with_results, table.index
-    classified = done[["sample_id", "type_batch"]].dropna().drop_duplicates()
-    seconds = classified.type_batch.map(batches.written_at).groupby(classified.sample_id).max().reindex(ids)
+    sample = ids.get_indexer(done.sample_id).tolist()
+    newest = np.full(len(ids), np.datetime64("NaT", "us"))
+    for position, batch in set(zip(sample, done.type_batch.tolist(), strict=True)):
+        if isinstance(batch, str):
+            newest[position] = np.fmax(newest[position], np.datetime64(batches.written_at(batch), "s"))
     settings = laboratory.read(snapshot.directory)
     whose = "built-in" if settings == Settings(report=settings.report) else laboratory.FILE
     return pd.DataFrame(
         {
             "limits": table.ranges + f" ({whose})",
-            "model": _listed(done, "model", ids),
-            "model_version": _listed(done, "model_version", ids),
-            "analysed_at": pd.to_datetime(seconds.astype(float), unit="s", utc=True).dt.as_unit("us"),
-        }
+            "model": image_counts.listed(sample, done.model.tolist(), len(ids)),
+            "model_version": image_counts.listed(sample, done.model_version.tolist(), len(ids)),
+            "analysed_at": pd.DatetimeIndex(newest, tz="UTC"),
+        },
+        ids,
     )
 
 
 def _red_cells(snapshot: Snapshot, images: pd.DataFrame) -> pd.DataFrame:
-    done = snapshot.with_results.assign(red_tallies=reviewed_red_cells.tallies(snapshot)).dropna(subset="red_tallies")
-    flat = pc.list_flatten(pa.array(done.red_tallies, pa.list_(pa.float32()))).to_numpy()
+    per_image = reviewed_red_cells.tallies(snapshot)
+    sample = images.index.get_indexer(snapshot.with_results.sample_id)[per_image.notna().to_numpy()]
+    flat = pc.list_flatten(pa.array(per_image, pa.list_(pa.float32()))).to_numpy()
     sums = np.zeros((len(images), len(red_cells.TALLIES)))
-    np.add.at(sums, images.index.get_indexer(done.sample_id), flat.reshape(-1, len(red_cells.TALLIES)))
+    np.add.at(sums, sample, flat.reshape(-1, len(red_cells.TALLIES)))
     tallies = pd.DataFrame(sums, images.index, red_cells.TALLIES)
     return red_cells.summary(tallies, images.pixel_size_source.str.contains("estimated"))
 
@@ -132,9 +82,14 @@ def derive(snapshot: Snapshot, cells: pd.DataFrame, matched: pd.DataFrame) -> pd
     DataFrame
         A row for each sample.
     """
-    names = snapshot.rows.drop_duplicates("sample_id").set_index("sample_id")["sample"].astype("str")
+    names = (
+        snapshot.rows[["sample_id", "sample"]]
+        .drop_duplicates("sample_id")
+        .set_index("sample_id")["sample"]
+        .astype("str")
+    )
     ids = names.index
-    known = pd.concat([_image_counts(snapshot, cells, ids), _confirmed(matched, ids)], axis=1)
+    known = pd.concat([image_counts.of_samples(snapshot, cells, ids), _confirmed(matched, ids)], axis=1)
     screened = screening.judged(snapshot, cells, pd.concat([known, _sheet_values(snapshot, ids)], axis=1))
     table = pd.concat(
         [

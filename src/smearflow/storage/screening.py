@@ -42,22 +42,24 @@ def fit_of(directory: StoreDirectory, model_version: str) -> ScreenFit:
     return _fit_of_users_model(directory, model_version) if is_users_model(model_version) else screen_fit.builtin_fit()
 
 
-def model_versions(snapshot: Snapshot) -> pd.Series:
-    """By `sample_id`, what classified it. Of a sample that is half reprocessed, a user's model comes first."""
-    used = snapshot.with_results[["sample_id", "model_version"]].dropna().drop_duplicates()
-    used = used.sort_values("model_version", key=lambda versions: versions.str.len(), kind="stable")
-    versions = used.drop_duplicates("sample_id", keep="last").set_index("sample_id").model_version
-    return versions.reindex(snapshot.rows.sample_id.unique()).fillna(models.version(None)).astype("str")
+def _versions_used(snapshot: Snapshot) -> list[tuple[str, str]]:
+    """Each pair of a `sample_id` and a model version that classified some of it, users' models last."""
+    done = snapshot.with_results
+    pairs = set(zip(done.sample_id.tolist(), done.model_version.tolist(), strict=True))
+    return sorted((pair for pair in pairs if isinstance(pair[1], str)), key=lambda pair: (len(pair[1]), pair))
 
 
-def _by_model(snapshot: Snapshot, cells: pd.DataFrame) -> Iterator[tuple[str, pd.Index, pd.DataFrame]]:
-    """Each model version, with the ids of its samples and their cells."""
+def model_versions(snapshot: Snapshot) -> dict[str, str]:
+    """By `sample_id`, what classified it. Of a sample that is half reprocessed, the user's model."""
+    return dict.fromkeys(snapshot.rows.sample_id.unique(), models.version(None)) | dict(_versions_used(snapshot))
+
+
+def _by_model(snapshot: Snapshot, cells: pd.DataFrame) -> Iterator[tuple[str, list[str], pd.DataFrame]]:
+    """Each model version, with the ids of its samples and their cells. Yields once even for no sample."""
     versions = model_versions(snapshot)
-    if versions.nunique() <= 1:
-        yield next(iter(versions), models.version(None)), versions.index, cells
-        return
-    for version, ids in versions.groupby(versions).groups.items():
-        yield str(version), ids, cells[cells.sample_id.isin(ids)]
+    for version in set(versions.values()) or {models.version(None)}:
+        ids = [key for key, own in versions.items() if own == version]
+        yield version, ids, cells if len(ids) == len(versions) else cells[cells.sample_id.isin(ids)]
 
 
 def with_builtin_answers(snapshot: Snapshot, cells: pd.DataFrame) -> pd.DataFrame:
@@ -109,8 +111,7 @@ def judged(snapshot: Snapshot, cells: pd.DataFrame, samples: pd.DataFrame) -> pd
         In the order of `samples`.
     """
     directory, settings = snapshot.directory, laboratory.read(snapshot.directory)
-    classified = snapshot.with_results[["sample_id", "model_version"]].dropna().drop_duplicates()
-    earlier = classified.sample_id[classified.model_version.map(network_of) != models.version(None)]
+    earlier = [key for key, version in _versions_used(snapshot) if network_of(version) != models.version(None)]
     samples = samples.assign(earlier_classifier=samples.index.isin(earlier))
     tables = []
     for version, ids, own in _by_model(snapshot, cells):

@@ -26,7 +26,7 @@ def _cells_by_model(store: Store, healthy: Collection[str]) -> dict[str, pd.Data
     if samples.model_version.nunique() > 1 or samples.n_pending.any():
         raise InputError("These samples were not all analysed by one model. Run `smearflow reprocess` first.")
     snapshot = store.snapshot_of(samples.sample_id).without_work()
-    version = screening.model_versions(snapshot).iloc[0]
+    version = screening.model_versions(snapshot)[samples.sample_id.iloc[0]]
     by_model = {version: Derived(snapshot).cells.to_pandas()}
     if screening.is_users_model(version):
         by_model[screening.network_of(version)] = screening.with_builtin_answers(snapshot, by_model[version])
