@@ -1,134 +1,308 @@
-"""Which stored sample, if any, each group of files is. Content decides; a path is only an attribute."""
+"""Which stored sample, if any, each file belongs to. In doubt files are kept apart, and their samples say so.
+
+Folders, rules and sheets put files into groups. A group is mostly one sample. It is several if it holds what an
+earlier patient left behind: those files stay with that patient, and the others go to one sample, the group's target.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-import pandas as pd
-
-from smearflow.errors import InputError
-from smearflow.images.files import stamp
-from smearflow.inputs.sheets import Sheet
-from smearflow.segmentation.quality import NO_SMEAR
+from smearflow.inputs.folders import last_name, parent
+from smearflow.inputs.lineage import File, Lineage, Relation, StoredFile
 from smearflow.storage import schemas
-from smearflow.storage.index import digest, newest_per_sample
+from smearflow.storage.index import digest
+from smearflow.storage.names import number_at_origin
+
+SHEET = "sheet"
+_MOST_MISSING = 1 / 3  # of a sample's files; with more gone, new ones in its place are taken for another patient's
+_SOME_MISSING = "New files came after some of its earlier ones had been deleted. Check that all are one patient's."
+_NEW_PATIENT = "A later sample sheet gave these files to another patient than the first did. Check which is right."
+_OLD_PATIENT = (
+    "The sample sheet names the same patient as for the files that were there before. Check that it is current."
+)
 
 
-def still_holds(row: Mapping[Any, Any]) -> bool:
-    """Whether a stored file is in its place, unchanged."""
-    try:
-        return stamp(row["path"]) == (row["size"], row["mtime_ns"])
-    except FileNotFoundError, NotADirectoryError:
-        return False
-    except OSError:
-        return True  # out of reach is not gone
+@dataclass(frozen=True)
+class Sample:
+    """What the index says of a sample in each of its rows."""
+
+    origin: str
+    name: str
+    grouping: str
+    attributes: Mapping[str, Any] | None = None  # in a group's, None is a value that the sheet leaves blank
+    follows: frozenset[str] = frozenset()
+    doubts: tuple[str, ...] = ()
+    patient_key: str = ""
+
+    def contradicts(self, other: Sample, column: str = "patient") -> bool:
+        """Whether sheets give the two different values in a column."""
+        values = [(sample.attributes or {}).get(column) for sample in (self, other)]
+        return None not in values and str(values[0]) != str(values[1])
+
+    def has_patient_of(self, other: Sample) -> bool:
+        """Whether sheets give the two one patient."""
+        return all((sample.attributes or {}).get("patient") for sample in (self, other)) and not self.contradicts(other)
+
+    def doubting(self, text: str) -> Sample:
+        """With one more warning."""
+        return self if text in self.doubts else replace(self, doubts=(*self.doubts, text))
+
+    def described(self, attributes: Mapping[str, Any] | None) -> Sample:
+        """With a sheet's columns added to those that it has. Another patient's replace them."""
+        if attributes is None:
+            return self
+        if self.contradicts(replace(self, attributes=attributes)):
+            return replace(self, attributes=None).described(attributes).doubting(_NEW_PATIENT)
+        merged = {**(self.attributes or {}), **attributes}
+        return replace(self, attributes={name: value for name, value in merged.items() if value is not None})
 
 
-class _Known:
-    def __init__(self, known: pd.DataFrame, files: pd.DataFrame) -> None:
-        self.ids = set(known.sample_id.unique())
-        self.at_origin: dict[str, list[str]] = defaultdict(list)
-        newest = newest_per_sample(known)
-        for sample_id, origin in zip(newest.sample_id, newest.sample_origin, strict=True):
-            self.at_origin[origin].insert(0, sample_id)
-        # A blank or broken file can be the same for two patients, so it says nothing of whose sample this is.
-        telling = (known.state != schemas.REFUSED) & (known.problem != NO_SMEAR) & known.content_hash.notna()
-        self._rows = known.loc[telling, ["sample_id", "path", "size", "mtime_ns", "content_hash"]]
-        self._of_sample = self._rows.groupby("sample_id").indices
-        self._now = files.set_index("path").content_hash
-        pairs = (
-            files[["sample_origin", "content_hash"]]
-            .drop_duplicates()
-            .merge(self._rows[["sample_id", "content_hash"]].drop_duplicates())
+@dataclass(eq=False)
+class Group:
+    """The files that a folder, a rule or a sheet puts together, and what it says of them."""
+
+    sample: Sample
+    files: list[File] = field(default_factory=list)
+    is_told: bool = False  # by a rule or a sheet that this run was given
+    covers: Callable[[str], bool] = lambda _: False  # whether the sheet also gives it a path outside this run
+
+
+@dataclass
+class Assignment:
+    """The outcome: each file's sample, what those samples now are, and the stored files that are no longer so."""
+
+    sample_ids: dict[File, str] = field(default_factory=dict)
+    samples: dict[str, Sample] = field(default_factory=dict)
+    gone: list[StoredFile] = field(default_factory=list)
+
+
+def _source_id(file: File) -> str | None:
+    return file.source.sample_id if file.source and file.source.is_telling else None
+
+
+class _Assigner:
+    def __init__(self, lineage: Lineage, groups: list[Group], stored: Mapping[str, Sample], taken: Set[str]) -> None:
+        self.lineage, self.stored, self.taken, self.result = lineage, stored, taken, Assignment()
+        self.group_of = {file: group for group in groups for file in group.files}
+        self.telling = {key: [row for row in rows if row.is_telling] for key, rows in lineage.of_sample.items()}
+        self.new_home = {key: group for key in self.telling if (group := self._new_home(key))}
+        self.at_origin = defaultdict(list)
+        for key in lineage.of_sample.keys() - self.new_home.keys():
+            self.at_origin[stored[key].origin].append(key)
+        self.targets: set[str] = set()
+
+    def _new_home(self, key: str) -> Group | None:
+        """The group elsewhere that a sample now is: most of its files have moved there, or all are regrouped."""
+        rows = self.telling[key]
+        successors = [row.successor for row in rows if row.successor in self.group_of]
+        if not successors:
+            return None
+        group = Counter(self.group_of[file] for file in successors).most_common(1)[0][0]
+        if group.sample.origin == self.stored[key].origin:
+            return None
+        there = [file for file in successors if self.group_of[file] is group]
+        if 2 * sum(file.relation != Relation.IN_PLACE for file in there) > len(rows):
+            return group
+        left = (row for row in rows if self.group_of.get(row.successor) is not group and self.lineage.is_in_place(row))  # type: ignore[arg-type]
+        regrouped = any(file.relation == Relation.IN_PLACE for file in there) and next(left, None) is None
+        return group if regrouped and (group.is_told or 2 * len(there) > len(rows)) else None
+
+    def _fits(self, key: str, group: Group) -> bool:
+        """Whether a sample with a group's origin can be that group. Two sheets may use one name for two patients."""
+        sample, rows = self.stored[key], self.telling[key]
+        if sample.patient_key != group.sample.patient_key and sample.patient_key:
+            return False
+        if group.sample.grouping != SHEET or not rows:
+            return True
+        if sample.has_patient_of(group.sample) and not sample.contradicts(group.sample, "date"):
+            return True
+        folders = {file.folder for file in group.files}
+        return any(
+            self.group_of.get(row.successor) is group
+            if row.successor
+            else group.covers(row.path) or parent(row.path) in folders
+            for row in rows
         )
-        self.overlap: dict[str, Counter[str]] = defaultdict(Counter)
-        for (origin, sample_id), shared in pairs.groupby(["sample_origin", "sample_id"]).size().to_dict().items():
-            self.overlap[origin][sample_id] = shared
 
-    def size(self, sample_id: str) -> int:
-        return int(self._rows.content_hash.iloc[self._of_sample.get(sample_id, [])].nunique())
+    def _missing(self, key: str, group: Group) -> list[StoredFile]:
+        rows = (row for row in self.telling[key] if self.group_of.get(row.successor) is not group)  # type: ignore[arg-type]
+        return [row for row in rows if not self.lineage.is_in_place(row)]
 
-    def remains(self, sample_id: str, belongs: Callable[[str], bool] | None = None) -> bool:
-        """Whether a sample still has a file in its place: anywhere, or outside this run at a path that `belongs`."""
-        for row in self._rows.iloc[self._of_sample.get(sample_id, [])].to_dict("records"):
-            if row["path"] in self._now.index:
-                if belongs is None and self._now[row["path"]] == row["content_hash"]:
-                    return True
-            elif (belongs is None or belongs(row["path"])) and still_holds(row):
-                return True
-        return False
-
-
-def _with(files: pd.DataFrame, sheet: Sheet | None) -> Callable[[str], bool]:
-    """Whether another path goes with one sample's files: it lies beside them, or the sheet gives it their sample."""
-    folders, name = {path.rpartition("/")[0] for path in files.path}, files.sample_name.iloc[0]
-    return lambda path: path.rpartition("/")[0] in folders or (sheet is not None and sheet.sample_at(path) == name)
-
-
-def sample_ids(files: pd.DataFrame, known_files: pd.DataFrame, sheet: Sheet | None) -> pd.Series:
-    """Each file's `sample_id`."""
-    known, groups = _Known(known_files, files), files.groupby("sample_origin").indices
-    ids: dict[Any, str] = {}
-    for origin, members in groups.items():
-        here, overlap = known.at_origin[origin], known.overlap[str(origin)]
-        same = sorted(
-            (sample_id for sample_id in here if overlap[sample_id]), key=lambda sample_id: -overlap[sample_id]
+    def _is_overtaken(self, key: str, group: Group) -> bool:
+        """Whether files have come to a sample's place that may be the next patient's."""
+        strangers = [file for file in group.files if file.relation != Relation.IN_PLACE and _source_id(file) != key]
+        if not any(file.content_hash or file.waiting for file in strangers):
+            return False
+        sample, missing = self.stored[key], self._missing(key, group)
+        moved_here = self.new_home.get(key) is group
+        name = last_name if moved_here else str
+        overwritten = {name(row.path) for row in missing} & {name(file.path) for file in strangers}
+        left_behind = sample.origin != group.sample.origin and not group.is_told and not moved_here
+        return (
+            bool(overwritten)
+            or len(missing) > _MOST_MISSING * len(self.telling[key])
+            or left_behind
+            or (key in self.new_home and not moved_here)
+            or sample.contradicts(group.sample)
+            or sample.contradicts(group.sample, "date")
         )
-        if here and not same:
-            belongs = _with(files.iloc[members], sheet)
-            same = [sample_id for sample_id in here if not known.size(sample_id) or known.remains(sample_id, belongs)]
-        if same:
-            ids[origin] = same[0]
-    claimed = set(ids.values())
-    for origin in sorted(groups.keys() - ids.keys(), key=str):
-        moved = (
-            sample_id
-            for sample_id, shared in known.overlap[str(origin)].most_common()
-            if sample_id not in claimed and 2 * shared > known.size(sample_id) and not known.remains(sample_id)
+
+    def _are_related(self, a: str, b: str) -> bool:
+        first, second = self.stored[a], self.stored[b]
+        return first.origin == second.origin or a in second.follows or b in first.follows
+
+    def _latest_first(self, keys: Iterable[str]) -> list[str]:
+        keys = set(keys)
+        followed = {other for key in keys for other in self.stored[key].follows}
+        return sorted(keys, key=lambda key: (key in followed, -number_at_origin(key), key))
+
+    def _is_undecided(self, group: Group, residents: list[str]) -> bool:
+        """While a known file is being overwritten or a folder moved, it is too soon to say whose the others are."""
+        unread = {file.path for file in group.files if file.waiting}
+        if not unread:
+            return False
+        is_overwritten = any(row.path in unread for key in residents for row in self.telling[key])
+        return is_overwritten or any(file.relation == Relation.MOVED for file in group.files)
+
+    def _new_id(self, origin: str, spare: list[str]) -> str:
+        """It follows from the place, so that two runs at once give a new sample the same one."""
+        fresh = (digest(origin)[:12] + str(number or "") for number in count())
+        unused = (key for key in fresh if key not in self.taken and key not in self.result.samples)
+        return next((key for key in spare if key not in self.result.samples), None) or next(unused)
+
+    def _settle_in(self, key: str, group: Group) -> Sample:
+        """A sample under a group's place and name. One that has not moved keeps its name, whatever the input is."""
+        before, told = self.stored.get(key), group.sample
+        if before is None:
+            return replace(told, attributes=None)
+        if (before.origin, before.grouping) == (told.origin, told.grouping):
+            return before
+        return replace(before, origin=told.origin, name=told.name, grouping=told.grouping)
+
+    def _choose(self, group: Group, residents: list[str], sources: set[str]) -> tuple[str | None, set[str]]:
+        """The stored sample that is a group's target, if any, and those that are kept apart from it."""
+        movers = [key for key in sources if self.new_home.get(key) is group]
+        placed = {_source_id(file) for file in group.files if file.relation == Relation.IN_PLACE}
+        involved = self._latest_first({*residents, *sources})
+        apart = {key for key in involved if key in {*residents, *movers, *placed} and self._is_overtaken(key, group)}
+        for at, key in enumerate(involved):
+            later = (other for other in involved[:at] if other in sources or key not in movers)
+            if any(self._are_related(key, other) for other in later):
+                apart.add(key)
+        candidates = [key for key in involved if key in residents and key not in apart]
+        candidates += sorted(set(movers) - apart, key=lambda key: (-len(self.telling[key]), key))
+        if not candidates:
+            return None, apart
+        for key in set(movers) - apart - {candidates[0]}:
+            is_whole_sample = key not in placed and len(self.telling[key]) > 1
+            if is_whole_sample or self.stored[key].contradicts(self.stored[candidates[0]]):
+                apart.add(key)
+        return candidates[0], apart
+
+    def _keep_apart(self, key: str, files: list[File], group: Group, *, is_resident: bool) -> str:
+        """The sample of a group's files that stem from one that is not its target."""
+        if is_resident or any(file.continues for file in files):
+            has_moved = self.new_home.get(key) is group and not group.is_told
+            if has_moved or key not in self.result.samples:
+                self.result.samples[key] = self._settle_in(key, group) if has_moved else self.stored[key]
+        else:
+            key = self._new_id(group.sample.origin, [])
+            self.result.samples[key] = replace(group.sample, attributes=None)
+        self.result.sample_ids |= dict.fromkeys(files, key)
+        return key
+
+    def assign(self, group: Group) -> None:
+        here = [key for key in self.at_origin[group.sample.origin] if self._fits(key, group)]
+        residents = [key for key in here if self.telling[key]]
+        if self._is_undecided(group, residents):
+            for file in group.files:
+                if file.relation != Relation.IN_PLACE:
+                    self.lineage.forget(file)
+        by_source = defaultdict(list)
+        for file in group.files:
+            by_source[_source_id(file)].append(file)
+        target, apart = self._choose(group, residents, {key for key in by_source if key})
+        # A blank or broken file stays with the earlier patient whose it was.
+        for file in list(by_source[None]):
+            if file.source and file.source.sample_id in apart:
+                by_source[None].remove(file)
+                by_source[file.source.sample_id].append(file)
+        earlier = {
+            self._keep_apart(key, by_source[key], group, is_resident=key in residents) if by_source[key] else key
+            for key in sorted(apart)
+        }
+        rest = [file for file in group.files if file not in self.result.sample_ids]
+        if rest:
+            spare = self._latest_first(key for key in here if key not in residents)
+            self._fill(target or self._new_id(group.sample.origin, spare), rest, group, earlier)
+
+    def _fill(self, target: str, files: list[File], group: Group, earlier: set[str]) -> None:
+        sample = self._settle_in(target, group)
+        for key in sorted({key for file in files if (key := _source_id(file)) and self.new_home.get(key) is group}):
+            sample = replace(sample, attributes=sample.attributes or self.stored[key].attributes)
+        sample = replace(sample.described(group.sample.attributes), follows=sample.follows | earlier)
+        has_new = any(file.relation == Relation.NEW and file.content_hash for file in files)
+        if has_new and self.telling.get(target) and self._missing(target, group):
+            sample = sample.doubting(_SOME_MISSING)
+        if target not in self.stored and any(
+            self.stored[key].has_patient_of(sample) for key in earlier & set(self.stored)
+        ):
+            sample = sample.doubting(_OLD_PATIENT)
+        self.result.samples[target] = sample
+        self.result.sample_ids |= dict.fromkeys(files, target)
+        self.targets.add(target)
+
+    def _is_gone(self, row: StoredFile, contents: set[tuple[str, str | None]]) -> bool:
+        """Whether a stored file has moved or been regrouped, or has vanished without leaving a result to keep."""
+        ids, key = self.result.sample_ids, row.sample_id
+        if row.successor in ids:
+            return (ids[row.successor], row.successor.path) != (key, row.path)
+        now = self.lineage.at_path.get(row.path)
+        if now in ids and ids[now] == key:
+            return False  # its row is replaced, or stays while the file is being written
+        if row.content_hash is None:
+            return now is not None or not self.lineage.is_in_place(row)
+        is_superfluous = (key, row.content_hash) in contents or (
+            row.state != schemas.OK and (key in self.targets or not self.telling[key])
         )
-        # The id follows from the place, so that two runs at once give a new sample the same one.
-        new = (digest(origin)[:12] + str(number or "") for number in count())
-        ids[origin] = next(moved, None) or next(sample_id for sample_id in new if sample_id not in known.ids)
-        claimed.add(ids[origin])
-    return files.sample_origin.map(ids).astype("str")
+        return is_superfluous and not self.lineage.is_in_place(row)
+
+    def finish(self) -> Assignment:
+        contents = {(key, file.content_hash) for file, key in self.result.sample_ids.items()}
+        self.result.gone = [row for row in self.lineage.stored if self._is_gone(row, contents)]
+        return self.result
 
 
-def kept_apart(files: pd.DataFrame) -> pd.Series:
-    """Regrouping stored files must not join two samples that only ever shared a folder or a name."""
-    stays = files.sample_origin == files.stored_origin
-    joined = files[~stays | files.attributes.notna()].groupby(["sample_name", "stored_origin"]).stored_id.nunique()
-    if (joined > 1).any():
-        name, place = joined.idxmax()
-        raise InputError(f"{place} has held several samples, and all would become {name}. Choose one with --sample.")
-    return files.sample_id.mask(stays, files.stored_id)
+def assign(
+    lineage: Lineage,
+    groups: list[Group],
+    as_before: Mapping[File, Sample],
+    stored: Mapping[str, Sample],
+    taken: Set[str],
+) -> Assignment:
+    """Give each file its sample.
 
-
-def departed(files: pd.DataFrame, known_files: pd.DataFrame) -> pd.DataFrame:
-    """The stored files that have moved or been regrouped, or have vanished without leaving a result to keep."""
-    now = files[["path", "sample_id", "content_hash"]].rename(
-        columns={"sample_id": "now_in", "content_hash": "now_holds"}
-    )
-    columns = ["sample_id", "path", "size", "mtime_ns", "content_hash", "state"]
-    rows = known_files[columns].merge(now, on="path", how="left")
-    rows = rows[rows.now_in != rows.sample_id]
-    if rows.empty:
-        return rows
-    regrouped = rows.now_in.notna() & ((rows.now_holds == rows.content_hash) | (rows.state != schemas.OK))
-
-    def pairs(table: pd.DataFrame, column: pd.Series) -> pd.Series:
-        return table.sample_id + "/" + column.fillna("")
-
-    arrived = files[~pairs(files, files.path).isin(pairs(known_files, known_files.path))]
-    names, arrived_names = (table.path.str.replace(r".*/", "", regex=True) for table in (rows, arrived))
-    moved_ids = files.sample_id[
-        files.sample_origin != files.sample_id.map(newest_per_sample(known_files).set_index("sample_id").sample_origin)
-    ]
-    replaced = (
-        rows.content_hash.isin(arrived.content_hash.dropna())
-        | pairs(rows, rows.content_hash).isin(pairs(files, files.content_hash))
-        | (rows.sample_id.isin(moved_ids) & pairs(rows, names).isin(pairs(arrived, arrived_names)))  # moved, and edited
-        | (rows.sample_id.isin(files.sample_id) & (rows.state != schemas.OK))
-    )
-    doubtful = rows[replaced & ~regrouped]
-    return pd.concat([rows[regrouped], doubtful.loc[[not still_holds(row) for row in doubtful.to_dict("records")]]])
+    Parameters
+    ----------
+    lineage : Lineage
+        The run's files, traced to stored ones.
+    groups : list of Group
+    as_before : mapping
+        The files that an earlier rule or sheet grouped, and which stay in their sample, with what that now is.
+    stored : mapping
+        The lineage's samples, by `sample_id`.
+    taken : set of str
+        The ids of all the store's samples.
+    """
+    assigner = _Assigner(lineage, groups, stored, taken)
+    for file, sample in as_before.items():
+        if file.source:
+            assigner.result.sample_ids[file] = file.source.sample_id
+            assigner.result.samples[file.source.sample_id] = sample
+            assigner.targets.add(file.source.sample_id)
+    for group in groups:
+        assigner.assign(group)
+    return assigner.finish()

@@ -1,18 +1,33 @@
 """A sample sheet: which files belong to which sample, and what else is known of each sample."""
 
-import json
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
+from smearflow.differential.sheet_values import READERS
 from smearflow.errors import InputError
-from smearflow.inputs.tables import read_table
+from smearflow.images import files as image_files
+from smearflow.inputs.dates import dates
+from smearflow.inputs.tables import numbers, read_table
 from smearflow.paths import locate
+from smearflow.storage.names import NAMED
+from smearflow.storage.sheet_columns import is_identifier
+
+type Attributes = dict[str, Any]  # as JSON holds them; None where the sheet is blank
+_NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown")
+_OTHER_HEADINGS = {
+    "wbc": r"wbc(_count)?(_(x_?)?10_?(e?9|⁹)_l|_g_l)?",
+    "age": r"age_(in_)?(years?|yrs?|y)",
+    "date": r"(sample|sampling|collection|collected|draw)_date|date_(of_)?(collection|collected|sampling|sampled)",
+}
 
 
 def _key(path: str) -> str:
@@ -34,23 +49,78 @@ def _with_folders(paths: Iterable[str]) -> set[str]:
     return places
 
 
+def _with_usual_headings(table: pd.DataFrame) -> pd.DataFrame:
+    for name, pattern in _OTHER_HEADINGS.items():
+        others = [column for column in table.columns if re.fullmatch(pattern, column)]
+        if name not in table and len(others) == 1:
+            table = table.rename(columns={others[0]: name})
+    return table
+
+
+def _meanings(table: pd.DataFrame, column: str, location: str) -> dict[str, Any]:
+    """What each text of a column stands for: a number, a date as year-month-day, or None. Text stands for itself."""
+    blank = table[column].str.casefold().isin(_NO_VALUE)
+    values, found = table[column][~blank].drop_duplicates(), dict[str, Any].fromkeys(table[column][blank].unique())
+    if column in READERS:
+        for line, text in values.items():
+            try:
+                found[text] = READERS[column](text)
+            except InputError as error:
+                raise InputError(f"{location}, row {line}, {column}: {error}") from None
+        return found
+    if "date" in column.split("_") and (column == "date" or values.str.contains(r"\d[-/. ]\w+[-/. ,]+\d").all()):
+        return found | {text: day.isoformat() for text, day in dates(values, location).items()}
+    if column == "patient":
+        return {"": None}
+    if not is_identifier(column) and not values.str.fullmatch(r"0\d+|\d{10,}").any():
+        with suppress(InputError):
+            parsed = numbers(table, column, location).reindex(values.index)
+            return found | {
+                text: int(n) if n.is_integer() else n for text, n in zip(values, parsed, strict=True) if n == n
+            }  # noqa: PLR0124
+        with suppress(InputError):
+            return found | {text: day.isoformat() for text, day in dates(values, location).items()}
+    return {"": None}
+
+
+def _attributes(table: pd.DataFrame, location: str) -> dict[str, Attributes]:
+    """By sample: the other columns. One that differs from image to image of a sample is left out."""
+    said: dict[str, Attributes] = {name: {} for name in table["sample"].unique()}
+    for column in table.columns.drop(["sample", "path"], errors="ignore"):
+        meanings, values = _meanings(table, column, location), defaultdict(set)
+        for name, text in set(zip(table["sample"].tolist(), table[column].tolist(), strict=True)):
+            values[name] |= {meanings.get(text, text)} - {None}
+        mixed = sorted(name for name, own in values.items() if len(own) > 1)
+        if mixed and column in ("patient", "date", *READERS):
+            first, second, *_ = sorted(map(str, values[mixed[0]]))
+            what = "patients" if column == "patient" else f"values of {column}"
+            raise InputError(f"{location} gives the sample {mixed[0]} two {what}: {first} and {second}.")
+        if not mixed:
+            for name, own in values.items():
+                said[name][column] = next(iter(own), None)
+    return said
+
+
 @dataclass(frozen=True)
 class Sheet:
+    """A table with the column `sample`, and perhaps `path`."""
+
     location: str
     table: pd.DataFrame
+    attributes: dict[str, Attributes]  # by sample
 
     @classmethod
     def read(cls, location: str) -> Sheet:
-        table = read_table(location, ["sample"])
+        """Read and check a CSV or Excel file."""
+        table = _with_usual_headings(read_table(location, ["sample"]))
         if (blank := table.index[table["sample"] == ""]).size:
             raise InputError(f"{location}, row {blank[0]}: the sample is blank.")
-        if "patient" in table:
-            patients = table[table.patient != ""].groupby("sample").patient.unique()
-            if len(mixed := patients[patients.map(len) > 1]):
-                raise InputError(
-                    f"{location} gives the sample {mixed.index[0]} to two patients: {' and '.join(mixed.iloc[0][:2])}."
-                )
-        return cls(locate(location), table)
+        return cls(locate(location), table, _attributes(table, location))
+
+    @property
+    def has_paths(self) -> bool:
+        """Without them a sheet only describes samples, by their names."""
+        return "path" in self.table
 
     @cached_property
     def _by_place(self) -> dict[str, str]:
@@ -58,27 +128,43 @@ class Sheet:
         rows = zip(self.table.get("path", []), self.table["sample"], strict=False)
         return {_key(posixpath.join(folder, path)): sample for path, sample in rows if path}
 
-    def sample_at(self, path: str) -> str | None:
-        """By the rows that give a whole path, or one from the sheet's own folder."""
-        return _nearest(self._by_place, _key(path))
+    def gives(self, path: str, sample: str) -> bool:
+        """Whether a row with a whole path, or one from the sheet's own folder, gives a file to a sample."""
+        return _nearest(self._by_place, _key(path)) == sample
 
-    def attributes(self) -> pd.Series:
-        """By sample name, as JSON: the other columns, less those that differ from image to image."""
-        others = (
-            self.table.drop(columns=["sample", "path"], errors="ignore").replace("", None).groupby(self.table["sample"])
-        )
-        steady = others.first().loc[:, (others.nunique() <= 1).all()]
-        return pd.Series({name: json.dumps(row.dropna().to_dict()) for name, row in steady.iterrows()}, dtype="str")
+    def describe(self, samples: Collection[tuple[str, str]]) -> dict[str, Attributes]:
+        """By origin, what the sheet says of some samples, each given as its origin and its name.
 
-    def samples_of(self, files: pd.DataFrame) -> tuple[pd.Series, list[int]]:
-        """Each file's sample or null, and the sheet's rows that name nothing among the files.
+        A row names a sample by its name, or by an end of its path that no other has.
+        """
+        by_name, by_ending = defaultdict(set), defaultdict(set)
+        for origin, name in samples:
+            by_name[unicodedata.normalize("NFC", name)].add(origin)
+            for text in () if self.has_paths else (origin, name):
+                parts = unicodedata.normalize("NFC", text).split("/")
+                for start in range(len(parts)):
+                    by_ending["/".join(parts[start:])].add(origin)
+        found = {}
+        for name, said in self.attributes.items():
+            origins = sorted(by_name[name] | by_ending[name])
+            if len(origins) > 1:
+                first, second = (origin.removeprefix(NAMED) for origin in origins[:2])
+                raise InputError(
+                    f"The sheet's sample {name} could be {first} or {second}. Give the sheet a path column."
+                )
+            found |= dict.fromkeys(origins, said)
+        return found
+
+    def samples_of(self, files: pd.DataFrame) -> tuple[list[str | None], list[int]]:
+        """Each file's sample or None, and the sheet's rows that name nothing among the files.
 
         A row names a file or a folder: from the sheet's own folder, or by an ending that only one place has.
         """
-        if "path" not in self.table:
-            return pd.Series(None, files.index, "str"), []
+        if not self.has_paths:
+            return [None] * len(files), []
+        paths = [image_files.without_scene(path) for path in files.path.tolist()]
         endings = defaultdict(list)
-        for place in _with_folders(files.path):
+        for place in _with_folders(paths):
             parts = _key(place).split("/")
             for start in range(len(parts)):
                 endings["/".join(parts[start:])].append(place)
@@ -101,5 +187,4 @@ class Sheet:
                 raise InputError(
                     f"{self.location}, row {line}: {path} is given to both {named[places[0]]} and {sample}."
                 )
-
-        return files.path.map(lambda path: _nearest(named, path)).astype("str"), unused
+        return [_nearest(named, path) for path in paths], unused

@@ -39,7 +39,7 @@ class Ledger:
         self._held: dict[str, list[pa.Table]] = defaultdict(list)
         self._ready: list[pa.Table] = []
         self.refused: dict[str, str] = {}
-        index.append(plan.notes, plan.after_ns)
+        plan.begin(index)
 
     def _hold(self, sample_id: str, results: list[Row]) -> None:
         """Keep back a redone sample's rows, and release them all once the last has come."""

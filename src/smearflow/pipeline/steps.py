@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from smearflow.inputs import discovery, settling
-from smearflow.pipeline import bridge as planning
+from smearflow.pipeline import plan as planning
 from smearflow.pipeline.plan import Plan
 from smearflow.pipeline.recipe import Recipe
 from smearflow.pipeline.setup import Setup

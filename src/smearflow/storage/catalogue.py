@@ -19,7 +19,7 @@ from smearflow.storage.index import Index, Reading, newest_per_sample
 from smearflow.storage.names import distinct_names
 
 FILE = "index/catalogue.parquet"
-_LAYOUT = 1  # raise it when the columns or the warnings change, and the file is made again
+_LAYOUT = 2  # raise it when the columns or the warnings change, and the file is made again
 _SAMPLES_AT_ONCE = 1000
 _REVISED_BY = ["path", "region", "state", "reason", "content_hash", "count", "max_cells", "model", *schemas.BATCHES]
 
@@ -49,6 +49,7 @@ def _summed_up(rows: pd.DataFrame) -> pd.DataFrame:
         n_rows=count(rows),
         n_files=count(files),
         n_refused=count(rows[rows.state == schemas.REFUSED].drop_duplicates(["sample_id", "path"])),
+        n_unread=count(files[files.content_hash.isna()]),
         rows_digest=hashed(rows[_REVISED_BY]).groupby(rows.sample_id).sum(),
     )
 

@@ -1,7 +1,5 @@
 """The files that runs have met but could give to no sample."""
 
-from collections.abc import Collection
-
 import pandas as pd
 import pyarrow as pa
 
@@ -19,19 +17,8 @@ def read(directory: StoreDirectory) -> pd.DataFrame:
     return found
 
 
-def update(directory: StoreDirectory, found: pd.DataFrame, settled: Collection[str]) -> None:
-    """Note a run's loose files.
-
-    Parameters
-    ----------
-    directory : StoreDirectory
-    found : DataFrame
-        With the columns of `read`.
-    settled : collection of str
-        Paths that are loose no more.
-    """
-    before = read(directory)
-    kept = before[~before.path.isin(settled) & ~before.path.isin(found.path)]
-    after = pd.concat([kept, found[_SCHEMA.names].astype(before.dtypes)]).sort_values("path", ignore_index=True)
-    if not after.equals(before):
-        directory.put_table(_NAME, pa.Table.from_pandas(after, _SCHEMA, preserve_index=False))
+def write(directory: StoreDirectory, files: pd.DataFrame) -> None:
+    """Replace the list with `files`, which has the columns of `read`."""
+    table = pa.Table.from_pandas(files.sort_values("path"), _SCHEMA, preserve_index=False).replace_schema_metadata()
+    if not table.equals(withdrawal.read(directory, _NAME) or _SCHEMA.empty_table()):
+        directory.put_table(_NAME, table)

@@ -29,7 +29,9 @@ def image_ids(rows: pd.DataFrame) -> pd.Series:
 
 def revisions(directory: StoreDirectory, samples: pd.DataFrame) -> pd.Series:
     """By `sample_id`, for rows of the catalogue: a number that changes whenever anything about the sample does."""
-    store_wide = f"{_DERIVATION} {laboratory.stamp(directory)}"
+    from smearflow.storage import scores  # it builds on this module
+
+    store_wide = f"{_DERIVATION} {laboratory.stamp(directory)} {scores.version(directory)}"
     own = samples[["sample", "warnings", "attributes"]].assign(
         work=actions.stamps(directory, samples.index).to_numpy(), store_wide=store_wide
     )
