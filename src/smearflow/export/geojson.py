@@ -2,17 +2,42 @@
 
 import json
 import uuid
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
 from smearflow.arrays import Array
-from smearflow.cell_types import COLOURS
-from smearflow.export import places
-from smearflow.storage.corrections import NOT_A_CELL
-from smearflow.storage.store import Store
+from smearflow.errors import ImageError
+from smearflow.export import per_image
+from smearflow.export.folder import ExportFolder
+from smearflow.export.selection import Selection
+from smearflow.images import regions
+from smearflow.storage import sources
+
+_MEASUREMENTS = ("confidence", "p_blast", "counted", "unfamiliar", "to_review")
+_UNPLACED = "Its outlines were written, but will be out of place in QuPath if the scanner recorded bounds."
+
+
+class Frame(NamedTuple):
+    """How smearflow's pixels lie against those that QuPath shows.
+
+    QuPath crops a slide to its scanned bounds, whose corner is `origin`, and does not `stretch` oblong pixels.
+    """
+
+    origin: tuple[int, int] = (0, 0)
+    stretch: tuple[float, float] = (1.0, 1.0)
+
+
+def _frame(image: dict[Any, Any]) -> Frame:
+    if image["kind"] != regions.IMAGE:
+        slide = sources.slide_of(image)
+        return Frame(slide.origin, slide.stretch)
+    if image["pixel_size_source"] != "estimated":
+        with suppress(ImageError):  # oblong pixels are too rare to ask for every source file
+            return Frame(stretch=sources.picture_of(image, shrink=8).stretch)
+    return Frame()
 
 
 def _area(rings: list[Array]) -> shapely.Geometry:
@@ -25,37 +50,42 @@ def _area(rings: list[Array]) -> shapely.Geometry:
     return shapely.union_all(shapely.buffer(shapes, 0.5, cap_style="square", join_style="mitre", mitre_limit=1.5))
 
 
-def _geometry(area: shapely.Geometry) -> dict[str, Any]:
-    polygons = [part for part in shapely.get_parts(shapely.set_precision(area, 0.25)) if part.area]
-    return dict(
-        shapely.orient_polygons(polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)).__geo_interface__
-    )
+def _geometry(area: shapely.Geometry, frame: Frame) -> dict[str, Any]:
+    placed = shapely.transform(area, lambda points: points / frame.stretch - frame.origin)
+    polygons = [part for part in shapely.get_parts(shapely.set_precision(placed, 0.25)) if part.area]
+    joined = polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
+    return dict(shapely.orient_polygons(joined).__geo_interface__)
 
 
-def _feature(cell: dict[Any, Any]) -> dict[str, Any]:
+def _feature(cell: dict[Any, Any], frame: Frame) -> dict[str, Any]:
     whole = _area([cell["outline"]])
     nucleus = shapely.set_precision(_area(list(cell["nucleus_outlines"])).intersection(whole), 0.25)
-    properties = {
-        "objectType": "cell",
-        "classification": {"name": cell["label"], "color": list(bytes.fromhex(COLOURS[cell["label"]][1:]))},
-        "measurements": {
-            name: round(float(cell[name]), 4) for name in ("confidence", "p_blast", "counted", "unfamiliar")
-        },
-        "metadata": {"cell_id": cell["cell_id"]},
-    }
+    name, colour = per_image.class_of(cell)
     feature = {
         "type": "Feature",
         "id": str(uuid.uuid5(uuid.NAMESPACE_OID, cell["cell_id"])),
-        "geometry": _geometry(whole),
+        "geometry": _geometry(whole, frame),
+        "properties": {
+            "objectType": "cell",
+            "classification": {"name": name, "color": colour},
+            "measurements": {name: round(float(cell[name]), 4) for name in _MEASUREMENTS},
+            "metadata": {"cell_id": cell["cell_id"]},
+        },
     }
-    return feature | ({"nucleusGeometry": _geometry(nucleus)} if nucleus.area else {}) | {"properties": properties}
+    if nucleus.area:
+        feature["nucleusGeometry"] = _geometry(nucleus, frame)
+    return feature
 
 
-def write(store: Store, out: Path) -> list[str]:
-    for sample_id, images in places.per_sample(store, out, ".geojson"):
-        cells = store.cells(sample_id).merge(store.per_cell("outlines", sample_id, ["outline", "nucleus_outlines"]))
-        by_image = dict(iter(cells[cells.label != NOT_A_CELL].groupby("image_id")))
-        for path, image in images.items():
-            features = [_feature(cell) for cell in by_image.get(image["image_id"], cells[:0]).to_dict("records")]
-            path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    return []
+def write(selection: Selection, folder: ExportFolder) -> list[str]:
+    """Write `SAMPLE/IMAGE.geojson` for each image, and return the slides whose bounds could not be read."""
+    failures = []
+    for job in per_image.jobs(selection, folder, ".geojson"):
+        try:
+            frame = _frame(job.image)
+        except ImageError as error:
+            frame = Frame()
+            failures.append(job.failure(f"{error} {_UNPLACED}"))
+        features = [_feature(cell, frame) for cell in job.cells]
+        job.path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
+    return failures

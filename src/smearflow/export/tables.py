@@ -1,47 +1,69 @@
-"""Samples, cells, features and each sample's medians, as CSV or Parquet."""
+"""The store's tables and each sample's medians, as CSV or Parquet."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from smearflow.cell_types import NOT_WHITE
+from smearflow.export.folder import ExportFolder
+from smearflow.export.selection import Selection
 from smearflow.export.text import to_csv
 from smearflow.features.sets import feature_set
-from smearflow.storage.store import Store
 from smearflow.storage.writer import feature_schema
 
 _ROWS_AT_ONCE = 5000
 
 
-def _tables(store: Store) -> Iterator[tuple[str, pd.DataFrame]]:
-    cells, features = store.cells(), store.features()
-    yield from {"samples": store.samples(), "images": store.images(), "cells": cells, "features": features}.items()
+def _medians(cells: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
     white = cells.counted & ~cells.label.isin(NOT_WHITE)
     values = features.drop(columns="cell_id")[white]
-    by_type = values.groupby([cells["sample"][white], cells.group[white]]).median()
+    by_group = values.groupby([cells["sample"][white], cells.group[white]]).median()
     overall = values.groupby([cells["sample"][white], pd.Series("all", values.index, name="group")]).median()
-    yield "medians", pd.concat([overall, by_type]).sort_index().copy().reset_index()
-    yield from {"red_cells": store.red_cells(), "platelets": store.platelets()}.items()
+    return pd.concat([overall, by_group]).sort_index().copy().reset_index()
 
 
-def write_csv(store: Store, out: Path) -> list[str]:
-    for name, table in _tables(store):
+def _tables(selection: Selection) -> Iterator[tuple[str, pd.DataFrame]]:
+    store = selection.store
+
+    def read(method: Callable[[str | None], pd.DataFrame]) -> pd.DataFrame:
+        if selection.is_whole_store:
+            return selection.shown(method(None))
+        return selection.shown(pd.concat(map(method, selection.sample_ids), ignore_index=True))
+
+    def beside(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+        return table.set_index("cell_id").reindex(cells.cell_id).copy().reset_index()
+
+    yield "samples", selection.samples()
+    yield "images", read(store.images)
+    cells = read(store.cells)
+    yield "cells", cells
+    features = beside(cells, read(store.features))
+    yield "features", features
+    yield "medians", _medians(cells, features)
+    del features  # as large as the embeddings
+    yield "embeddings", beside(cells, read(store.embeddings))
+    yield "red_cells", read(store.red_cells)
+    yield "platelets", read(store.platelets)
+
+
+def write_csv(selection: Selection, folder: ExportFolder) -> list[str]:
+    """Write each table as `NAME.csv`. Nothing can fail on its own, so the list returned is empty."""
+    for name, table in _tables(selection):
         # The byte-order mark tells Excel that this is UTF-8.
-        with (out / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        with (folder.path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
             for start in range(0, max(len(table), 1), _ROWS_AT_ONCE):
                 file.write(to_csv(table.iloc[start : start + _ROWS_AT_ONCE], header=not start))
     return []
 
 
-def write_parquet(store: Store, out: Path) -> list[str]:
+def write_parquet(selection: Selection, folder: ExportFolder) -> list[str]:
+    """Write each table as `NAME.parquet`, with the features' units. The list returned is empty, as for CSV."""
     described = {field.name: field for field in feature_schema(feature_set("full").columns)}
-    for name, table in _tables(store):
-        plain = pa.Table.from_pandas(table, preserve_index=False)
-        schema = pa.schema(
-            [described.get(field.name, field) if name in ("features", "medians") else field for field in plain.schema]
-        )
-        pq.write_table(plain.cast(schema), out / f"{name}.parquet", compression="zstd")
+    for name, table in _tables(selection):
+        written = pa.Table.from_pandas(table, preserve_index=False)
+        if name in ("features", "medians"):
+            written = written.cast(pa.schema([described.get(field.name, field) for field in written.schema]))
+        pq.write_table(written, folder.path / f"{name}.parquet", compression="zstd")
     return []

@@ -1,1 +1,1 @@
-"""A self-contained HTML page for each sample, and an index of them."""
+"""A self-contained HTML page for each sample and each patient, and an index of them."""

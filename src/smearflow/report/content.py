@@ -1,139 +1,156 @@
-"""Gather what the pages of some samples show, reading each batch once."""
+"""Gather everything that the reports of some samples show, reading each batch once."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from smearflow.cell_types import LABELS
-from smearflow.differential import counting, screen
+from smearflow.differential import counting
 from smearflow.images import regions
-from smearflow.report.rendering import svg_path
+from smearflow.report import galleries, scores, summary
+from smearflow.report.galleries import CellPicture, Gallery, Record
+from smearflow.report.scores import Score
+from smearflow.report.wording import without_path
 from smearflow.storage import batches, schemas
-from smearflow.storage.cells import cell_ids
 from smearflow.storage.snapshot import Snapshot
 
-Record = dict[Any, Any]
-SUSPICIOUS = "suspicious"
-_MOST_SUSPICIOUS, _MOST_PER_TYPE, _MOST_SMALL, _MOST_FILES, _MOST_DOTS = 96, 24, 16, 100, 5000
-_MOST_PICTURE_BYTES = 2_800_000  # a third more as text, which leaves a page under 5 MB
-_CAPTIONED = ["label", "confidence", "p_blast", "p_promyelocyte", "counted", "unfamiliar", "corrected_by"]
+_MOST_SMALL_PICTURES, _MOST_FILES, _MOST_SLIDES, _MOST_DOTS = 16, 100, 2, 5000
+_MOSTLY_FIELDS = 0.25
 
 
-@dataclass
-class Gallery:
-    total: int = 0
-    cells: list[Record] = field(default_factory=list)
+class Room(NamedTuple):
+    """How many suspicious cells, and how many cells of each type, a report has room for."""
+
+    suspicious: int
+    per_type: int
+
+
+PAGE_ROOM, PAPER_ROOM = Room(96, 24), Room(32, 8)
+
+
+@dataclass(frozen=True)
+class SlideOverview:
+    """A slide's small picture, with the regions read as an SVG path and the counted cells, both in its own pixels."""
+
+    jpeg: bytes
+    width: int
+    height: int
+    width_mm: float
+    regions: str
+    n_regions: int
+    dots: list[Record]
+    n_cells: int
 
 
 @dataclass
 class Content:
-    galleries: dict[str, Gallery] = field(default_factory=lambda: {name: Gallery() for name in (SUSPICIOUS, *LABELS)})
+    """A sample's pictures and lists. `files` has the path and the fault of each refused or unfit file."""
+
+    suspicious: Gallery
+    by_type: list[Gallery]
+    scores: list[Score]
+    provenance: dict[str, str]
+    has_fields: bool
+    files: list[tuple[str, str]]
+    n_files_left_out: int
+    pictures: Mapping[str, CellPicture] = field(default_factory=dict)
     small_pictures: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
-    slides: list[Record] = field(default_factory=list)
-    refused: list[Record] = field(default_factory=list)
-    unfit: list[Record] = field(default_factory=list)
-    made_by: list[Record] = field(default_factory=list)
-    has_fields: bool = False
+    slides: list[SlideOverview] = field(default_factory=list)
+    n_slides: int = 0
+
+    def cell_ids(self) -> Iterator[str]:
+        """The ids of the cells in its galleries."""
+        holders: list[Gallery | Score] = [self.suspicious, *self.scores, *self.by_type]
+        return (cell.cell_id for holder in holders for cell in holder.cells)
 
 
-def _records(table: pd.DataFrame) -> Iterable[Record]:
-    return (
-        dict(zip(table.columns, row, strict=True))
-        for row in zip(*(table[name].tolist() for name in table), strict=True)
-    )
-
-
-def _add_galleries(contents: dict[str, Content], snapshot: Snapshot, cells: pd.DataFrame) -> None:
-    # Of the cells that are not counted, mostly scraps at an image's edge, only the clear blasts are shown.
-    suspicious = screen.suspicious(cells) & (
-        cells.counted | ((cells.p_blast > 0.5) & ~cells.unfamiliar & ~cells.repeat)
-    )
-    first = cells[suspicious].assign(
-        gallery=SUSPICIOUS, rank=-(cells.p_blast + cells.p_promyelocyte + 2 * cells.counted)
-    )
-    listed = pd.concat([first, cells[cells.counted].assign(gallery=cells.label, rank=cells.confidence)]).sort_values(
-        "rank", kind="stable"
-    )
-    grouped = listed.groupby(["sample_id", "gallery"])
-    for (sample_id, name), total in grouped.size().to_dict().items():
-        contents[sample_id].galleries[name].total = total
-    shown = listed[
-        grouped.cumcount().to_numpy() < np.where(listed.gallery == SUSPICIOUS, _MOST_SUSPICIOUS, _MOST_PER_TYPE)
+def _faulty_files(snapshot: Snapshot) -> list[tuple[str, str]]:
+    rows, done = snapshot.rows, snapshot.with_results
+    refused, unfit = rows[rows.status == schemas.REFUSED], done[(done.problem != "") & (done.region == 0)]
+    return [
+        *zip(refused.path, "Refused: " + refused.reason, strict=True),
+        *zip(unfit.path, "Unfit: " + unfit.problem + ".", strict=True),
     ]
-    rows = snapshot.with_results[snapshot.with_results.image_id.isin(shown.image_id)]
-    wanted, pictures = set(shown.cell_id), {}
-    for chunk in batches.chunks(
-        snapshot.directory, "outlines", rows, ["cell", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
-    ):
-        source = rows.iloc[chunk["row"].to_numpy()].reset_index(drop=True)
-        found = chunk.to_pandas().assign(size_um=source.pixel_size_um)
-        found["cell_id"] = cell_ids(source.image_id, found.cell)
-        for cell in _records(found[[cell_id in wanted for cell_id in found.cell_id]] if len(found) else found):
-            place = cell["crop_x"], cell["crop_y"], cell["size_um"]
-            outlines = {
-                "outline": svg_path([cell["outline"]], *place),
-                "nucleus": svg_path(cell["nucleus_outlines"], *place),
-            }
-            pictures[cell["cell_id"]] = outlines | {"crop": cell["crop"]}
-    spent: dict[str, int] = defaultdict(int)
-    for cell in _records(shown[["sample_id", "gallery", "cell_id", *_CAPTIONED]]):
-        spent[cell["sample_id"]] += len(pictures[cell["cell_id"]]["crop"])
-        if spent[cell["sample_id"]] < _MOST_PICTURE_BYTES:
-            contents[cell["sample_id"]].galleries[cell["gallery"]].cells.append(cell | pictures[cell["cell_id"]])
 
 
-def _add_pictures(contents: dict[str, Content], snapshot: Snapshot, cells: pd.DataFrame) -> None:
+def _overview(jpeg: bytes, slide: pd.Series, rows: pd.DataFrame, cells: pd.DataFrame) -> SlideOverview:
+    read = rows.loc[(rows.image_id == slide.image_id) & (rows.region > 0), list(schemas.WINDOW)]
+    own = cells[(cells.image_id == slide.image_id) & cells.counted]
+    boxes = read.head(_MOST_DOTS).itertuples(index=False)
+    return SlideOverview(
+        jpeg,
+        width=slide.width,
+        height=slide.height,
+        width_mm=slide.width * slide.pixel_size_um / 1000,
+        regions="".join(f"M{left} {top}H{right}V{bottom}H{left}Z" for left, top, right, bottom in boxes),
+        n_regions=len(read),
+        dots=own.sort_values("p_blast").tail(_MOST_DOTS)[["x", "y", "label"]].to_dict("records"),
+        n_cells=len(own),
+    )
+
+
+def _add_small_pictures(contents: Mapping[str, Content], snapshot: Snapshot, cells: pd.DataFrame) -> None:
     rows = snapshot.with_results
     sample_ids = rows.sample_id.to_numpy(object)
     for chunk in batches.chunks(snapshot.directory, "pictures", rows):
         for row, subject, jpeg in zip(*(chunk[name].to_pylist() for name in ("row", "subject", "jpeg")), strict=True):
             content = contents[sample_ids[row]]
-            if subject != "overview":
-                if len(content.small_pictures[subject]) < _MOST_SMALL:
-                    content.small_pictures[subject].append(jpeg)
-            elif len(content.slides) < 2:
-                slide = rows.iloc[row]
-                read = rows[(rows.image_id == slide.image_id) & (rows.region > 0)]
-                dots = cells[(cells.image_id == slide.image_id) & cells.counted].sort_values("p_blast").tail(_MOST_DOTS)
-                outline = "".join(
-                    f"M{r['left']} {r['top']}H{r['right']}V{r['bottom']}H{r['left']}Z"
-                    for r in _records(read[list(schemas.WINDOW)].head(_MOST_DOTS))
-                )
-                content.slides.append(
-                    {
-                        "jpeg": jpeg,
-                        "width": slide.width,
-                        "height": slide.height,
-                        "regions": outline,
-                        "n_regions": len(read),
-                    }
-                    | {
-                        "dots": list(_records(dots[["x", "y", "label"]])),
-                        "width_mm": slide.width * slide.pixel_size_um / 1000,
-                    }
-                )
+            if subject == "overview":
+                content.n_slides += 1
+                if len(content.slides) < _MOST_SLIDES:
+                    content.slides.append(_overview(jpeg, rows.iloc[row], rows, cells))
+            elif len(content.small_pictures[subject]) < _MOST_SMALL_PICTURES:
+                content.small_pictures[subject].append(jpeg)
 
 
-def gather(snapshot: Snapshot, cells: pd.DataFrame, *, galleries: bool = True) -> dict[str, Content]:
-    """By `sample_id`."""
-    rows, done = snapshot.rows, snapshot.with_results
-    contents = {sample_id: Content() for sample_id in rows.sample_id.unique()}
-    lists = {
-        "refused": rows.loc[rows.status == schemas.REFUSED, ["sample_id", "path", "reason"]],
-        "unfit": done.loc[(done.problem != "") & (done.region == 0), ["sample_id", "path", "problem"]],
-        "made_by": done.loc[done.type_batch.notna(), ["sample_id", *schemas.MADE_BY]].drop_duplicates(),
-    }
-    for name, table in lists.items():
-        for record in _records(table.groupby("sample_id").head(_MOST_FILES)):
-            getattr(contents[record["sample_id"]], name).append(record)
-    by_hand = ((done.layout == counting.FIELD) & (done.kind != regions.SLIDE)).groupby(done.sample_id).mean()
-    for sample_id in by_hand.index[by_hand > 0.25]:
-        contents[sample_id].has_fields = True
-    _add_pictures(contents, snapshot, cells)
-    if galleries:
-        _add_galleries(contents, snapshot, cells)
+def _of_sample(sample: Mapping[Any, Any], own: Snapshot, cells: pd.DataFrame, room: Room, anonymous: bool) -> Content:
+    done = own.with_results
+    made_by = done.loc[done.type_batch.notna(), [*schemas.MADE_BY, "software_version"]].drop_duplicates()
+    if anonymous:
+        made_by = made_by.assign(
+            **{tool: made_by[tool].map(without_path) for tool in ("segmenter", "features", "model")}
+        )
+    is_field = (done.layout == counting.FIELD) & (done.kind != regions.SLIDE)
+    files = _faulty_files(own)
+    shown_files = [] if anonymous else files[:_MOST_FILES]
+    return Content(
+        suspicious=galleries.suspicious(cells, room.suspicious, anonymous=anonymous),
+        by_type=galleries.by_type(cells, room.per_type, anonymous=anonymous),
+        scores=scores.of(own, cells, anonymous=anonymous),
+        provenance=summary.provenance(sample, made_by.to_dict("records")),
+        has_fields=bool(is_field.sum() > _MOSTLY_FIELDS * len(done)),
+        files=shown_files,
+        n_files_left_out=len(files) - len(shown_files),
+    )
+
+
+def gather(
+    snapshot: Snapshot, samples: pd.DataFrame, cells: pd.DataFrame, room: Room = PAGE_ROOM, *, anonymous: bool = False
+) -> dict[str, Content]:
+    """Gather the content of some samples' reports.
+
+    Parameters
+    ----------
+    snapshot : Snapshot
+    samples, cells : DataFrame
+        The snapshot's rows of `samples()` and of `cells()`.
+    room : Room
+    anonymous : bool
+        Whether to leave out paths, reviewers and their remarks.
+
+    Returns
+    -------
+    dict
+        By `sample_id`.
+    """
+    contents, cells_of = {}, cells.groupby("sample_id").indices
+    for sample in samples.to_dict("records"):
+        key = sample["sample_id"]
+        contents[key] = _of_sample(sample, snapshot.of([key]), cells.iloc[cells_of.get(key, [])], room, anonymous)
+    pictures = galleries.pictures(snapshot, {key for content in contents.values() for key in content.cell_ids()})
+    for content in contents.values():
+        content.pictures = pictures
+    _add_small_pictures(contents, snapshot, cells)
     return contents

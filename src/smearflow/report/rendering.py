@@ -1,74 +1,73 @@
 """The templates, and the few filters that they need. Everything that users typed is escaped."""
 
 import base64
-from collections.abc import Mapping
+import hashlib
 from functools import cache
-from typing import Any
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from smearflow import cell_types
 from smearflow.arrays import Array
-from smearflow.differential import counts, red_cells, screen
-from smearflow.differential.intervals import exact_interval
+from smearflow.differential import screen
 from smearflow.networks.shipped import CROP_UM
-from smearflow.red_cells import SHAPES
+from smearflow.report import differential, wording
+from smearflow.report.wording import number, words
 
-# Commonly quoted ranges for adults, in percent. Each laboratory has its own.
-REFERENCE_PCT = {
-    "neutrophil": (40, 75),
-    "lymphocyte": (20, 45),
-    "monocyte": (2, 10),
-    "eosinophil": (1, 6),
-    "basophil": (0, 1),
-    "reactive_lymphocyte": (0, 5),
-    "immature_granulocyte": (0, 1),
-    "blast": (0, 0),
-}
-_MANY_SMUDGES_PER_100 = 10
-
-
-def words(name: str) -> str:
-    return {"smudge": "smudge cell", "platelet": "giant platelet"}.get(name, name.replace("_", " "))
-
-
-def number(value: float | None, digits: int = 1) -> str:
-    return "–" if value is None or pd.isna(value) else f"{value:,.{digits}f}"
+__all__ = ["css_string", "data_url", "environment", "number", "svg_path", "words"]
 
 
 def data_url(jpeg: bytes) -> str:
+    """A JPEG file as an address that holds it, so that a page needs no other file."""
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
+def css_string(text: str) -> Markup:
+    r"""Any text as a CSS string that cannot end the string or the style element.
+
+    Examples
+    --------
+    >>> print(css_string('a"<'))
+    "a\22 \3c "
+    """
+    return Markup('"' + "".join(c if c.isalnum() else f"\\{ord(c):x} " for c in text) + '"')
+
+
 def svg_path(rings: list[Array], x: float, y: float, pixel_size_um: float) -> str:
-    """Outlines in tenths of a µm from a point."""
-    points = (
-        ((np.reshape(ring, (-1, 2)) - (x, y)) * (10 * pixel_size_um)).round().astype(int).ravel().tolist()
-        for ring in rings
-    )
-    return "".join(f"M{' '.join(map(str, ring))}Z" for ring in points)
+    """Outlines as an SVG path, in tenths of a µm from a point.
 
+    Parameters
+    ----------
+    rings : list of array
+        Each outline's corners in pixels, as x, y, x, y and so on.
+    x, y : float
+        The point, in pixels.
+    pixel_size_um : float
 
-def with_smudges(sample: Mapping[str, Any]) -> dict[str, tuple[float, float, float]]:
-    """The shares and their intervals if smudge cells are counted too; empty unless there are many."""
-    total = sample["n_counted"] + sample["n_smudge"]
-    if 100 * sample["n_smudge"] <= _MANY_SMUDGES_PER_100 * sample["n_counted"]:
-        return {}
-    names = (*counts.WHITE_GROUPS, "smudge")
-    hits = np.array([sample[f"n_{name}"] for name in names])
-    return dict(
-        zip(
-            names,
-            zip(100 * hits / total, *(100 * bound for bound in exact_interval(hits, total)), strict=True),
-            strict=True,
-        )
-    )
+    Examples
+    --------
+    >>> svg_path([np.array([0, 0, 4, 0, 4, 4])], 2, 2, 0.1)
+    'M-2 -2 2 -2 2 2Z'
+    """
+    parts = []
+    for ring in rings:
+        points = (np.reshape(ring, (-1, 2)) - (x, y)) * (10 * pixel_size_um)
+        parts.append(f"M{' '.join(map(str, points.round().astype(int).ravel().tolist()))}Z")
+    return "".join(parts)
 
 
 @cache
 def environment(*packages: str) -> Environment:
+    """The reports' templates, filters and constants.
+
+    Parameters
+    ----------
+    *packages : str
+        Packages whose `templates` folders are searched first.
+    """
     loaders = [PackageLoader(package) for package in (*packages, "smearflow.report")]
     templates = Environment(
         loader=ChoiceLoader(loaders),
@@ -78,13 +77,18 @@ def environment(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {"words": words, "number": number, "data_url": data_url, "known": pd.notna}
+    script = (files("smearflow.report") / "templates" / "index.js").read_text(encoding="utf-8")
+    templates.filters |= {"words": words, "number": number, "as_written": wording.as_written, "known": pd.notna}
+    templates.filters |= {"counted": wording.counted, "data_url": data_url, "css_string": css_string}
     templates.globals |= {
-        "REFERENCE": REFERENCE_PCT,
+        "span": wording.span,
+        "NOTICE": wording.NOTICE,
+        "LIMITS": wording.LIMITS,
+        "LEGEND": differential.LEGEND,
         "COLOURS": cell_types.COLOURS,
-        "SHAPES": SHAPES,
         "CROP_UM": CROP_UM,
-        "with_smudges": with_smudges,
+        "ACUTE_PCT": screen.ACUTE_PCT,
+        "INDEX_SCRIPT": Markup(script),
+        "INDEX_SCRIPT_HASH": Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
     }
-    templates.globals |= {"ACUTE_PCT": screen.ACUTE_PCT, "LEAST_FREE_CELLS": red_cells.LEAST_FREE_CELLS}
     return templates

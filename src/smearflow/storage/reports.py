@@ -76,7 +76,7 @@ class IndexPage:
             rows = [_parse_row(line) for line in lines.split("\n") if line]
         except FileNotFoundError, ValueError:
             return cls()
-        return cls(head + _ROWS_START + _ROWS_END + tail, {row.sample_id: row for row in rows})
+        return cls(_TOTALS.sub("", head) + _ROWS_START + _ROWS_END + tail, {row.sample_id: row for row in rows})
 
     def write(self, directory: StoreDirectory) -> None:
         """Replace the store's index."""
