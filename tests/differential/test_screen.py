@@ -117,9 +117,16 @@ def test_a_few_almost_sure_blasts_flag_where_as_many_doubtful_ones_wait_for_a_pe
     assert verdict(cells_of(HEALTHY | {"blast": 4}, p_blast=0.5)).screen == "inconclusive"
 
 
-def test_only_promyelocytes_make_a_flag_urgent():
+def test_promyelocytes_make_a_flag_urgent_and_blasts_do_not():
     assert verdict(HEALTHY | {"promyelocyte": 12}).urgent
     assert not verdict(HEALTHY | {"blast": 60}).urgent
+
+
+@pytest.mark.parametrize("added", [{}, {"blast": 1}, {"blast": 60}, {"promyelocyte": 12}])
+def test_the_apl_score_raises_a_flags_urgency_and_changes_no_verdict(added):
+    low, high = (verdict(HEALTHY | added, apl_suspected=suspected) for suspected in (False, True))
+    assert low.screen == high.screen
+    assert high.urgent == (high.screen == "flagged")
 
 
 def test_the_verdict_follows_the_review():

@@ -122,12 +122,13 @@ def test_healthy_samples_set_the_false_call_rate(analyze, made, store, monkeypat
         healthy.calibrate(made / "store", ["p1"])
 
 
-def test_validate_writes_a_report_and_logs_it(inline, made, store):
+def test_validate_writes_a_report_and_logs_it(inline, made, store, tmp_path):
     from smearflow.tracking.runs import Tracker
 
+    store = smearflow.open_store(shutil.copytree(made / "store", tmp_path / "store"))  # MLflow caches by path
     store.correct(dict.fromkeys(store.cells().query("label == 'lymphocyte'").cell_id[:21], "eosinophil"))
-    (made / "manual.csv").write_text("sample,neut,lymph,mono,eos,blasts,nrbc\nP1,66,33,6,0,0,9\np9,1,1,1,1,1,1")
-    study = inline(validate, made / "manual.csv", made / "store")
+    (tmp_path / "manual.csv").write_text("sample,neut,lymph,mono,eos,blasts,nrbc\nP1,66,33,6,0,0,9\np9,1,1,1,1,1,1")
+    study = inline(validate, tmp_path / "manual.csv", tmp_path / "store")
     figures = json.loads(json.dumps(study.as_json(), allow_nan=False))
     assert (figures["eosinophil"]["bias"], figures["eosinophil"]["pearson_r"]) == (pytest.approx(20), None)
     assert figures["eosinophil"]["before_review"]["bias"] < 10
@@ -136,7 +137,7 @@ def test_validate_writes_a_report_and_logs_it(inline, made, store):
     report, link = Path(study.report), f"../reports/{store.samples().sample_id[0]}.html"
     assert link in report.read_text("utf-8")
     assert (report.parent / link).is_file()
-    client = Tracker(str(made / "store")).client
+    client = Tracker(str(tmp_path / "store")).client
     (run,) = client.search_runs([client.get_experiment_by_name("validate").experiment_id])
     assert run.data.metrics["eosinophil_bias"] == pytest.approx(20)
     assert "report.html" in {artefact.path for artefact in client.list_artifacts(run.info.run_id)}

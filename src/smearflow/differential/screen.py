@@ -30,6 +30,7 @@ NOTHING_MISSING = {
     "earlier_classifier": False,
     "n_confirmed_blast": 0,
     "n_confirmed_promyelocyte": 0,
+    "apl_suspected": False,
 }
 
 type Sample = Mapping[Any, Any]
@@ -126,7 +127,9 @@ def screen(sample: Sample, fit: ScreenFit, band: AgeBand, least_cells: int) -> V
 
     doubts = list(_missing_evidence(sample, least_cells))
     if flags:
-        return Verdict(FLAGGED, " ".join(flags + doubts), urgent=bool(promyelocytes))
+        if sample["apl_suspected"]:
+            flags.append("The immature cells raise the suspicion of acute promyelocytic leukaemia: have it seen today.")
+        return Verdict(FLAGGED, " ".join(flags + doubts), urgent=bool(promyelocytes or sample["apl_suspected"]))
     if sample["n_counted"] >= least_cells:
         doubts += possible
     if sample["n_to_review"]:

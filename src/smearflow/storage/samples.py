@@ -8,10 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smearflow.cell_types import IMMATURE
+from smearflow.classification import sample_model
 from smearflow.differential import red_cells, sheet_values
 from smearflow.differential.settings import Settings
 from smearflow.errors import InputError
-from smearflow.storage import batches, image_counts, laboratory, reviewed_red_cells, screening, sheet_columns, signoffs
+from smearflow.storage import (
+    batches,
+    image_counts,
+    laboratory,
+    reviewed_red_cells,
+    scores,
+    screening,
+    sheet_columns,
+    signoffs,
+)
 from smearflow.storage.snapshot import Snapshot
 
 _FIRST = ["sample", "n_counted", "blast_pct", "blast_low", "blast_high", "screen", "reasons", "n_to_review"]
@@ -90,11 +100,14 @@ def derive(snapshot: Snapshot, cells: pd.DataFrame, matched: pd.DataFrame) -> pd
     )
     ids = names.index
     known = pd.concat([image_counts.of_samples(snapshot, cells, ids), _confirmed(matched, ids)], axis=1)
-    screened = screening.judged(snapshot, cells, pd.concat([known, _sheet_values(snapshot, ids)], axis=1))
+    scored = scores.sample_columns(snapshot, cells).reindex(ids)
+    besides = _sheet_values(snapshot, ids).assign(apl_suspected=scored.apl_score >= sample_model.SUSPICIOUS)
+    screened = screening.judged(snapshot, cells, pd.concat([known, besides], axis=1))
     table = pd.concat(
         [
             names,
             screened,
+            scored,
             known,
             _red_cells(snapshot, known),
             _provenance(snapshot, screened),
