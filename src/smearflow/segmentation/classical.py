@@ -1,14 +1,14 @@
-"""What the four published segmenters share: one working scale, tidying nuclei, and growing cells round them."""
+"""What the four published segmenters share: one working scale, cleaning nuclei, and growing cells round them."""
 
 from collections.abc import Callable
 
 import cv2
 import numpy as np
-from scipy import ndimage
 from skimage.morphology import disk, remove_small_holes
 from skimage.segmentation import watershed
 
 from smearflow.arrays import Array, Labels, Mask, Rgb
+from smearflow.images.colour import glass_colour
 from smearflow.images.resample import rescale, resize
 from smearflow.segmentation.instances import components
 
@@ -16,12 +16,19 @@ PX_PER_UM = 6.0
 LEAST_NUCLEUS_UM2 = 12.5
 _MOST_CELL_UM2 = 900.0
 _LEAST_LOBE_UM2 = 3.0
-_LOBE_GAP_UM = 1.2
+_LOBE_GAP_UM = 1.5
 _MOST_CYTOPLASM_UM = 7.0
 _RED_CELL_CORE_UM = 2.2
+_LEAST_DENSITY = 0.15  # in green, of a pixel whose hue can be told
+_NUCLEAR_SHARE = 0.7  # of the greatest density, above which a pixel is surely nucleus
+_LEAST_HUE_CONTRAST = 0.08  # between red cells and nuclei
+_RED_HUE_WITHIN = 0.45  # of that contrast
+_MOST_RED_ROUGHNESS = 2.5  # times the red cells' own; granules are rougher
+_LEAST_CHROMATIN_SHARE = 0.55  # of the nuclei's density in red
 
 
 def morph(mask: Mask, operation: int, radius_um: float) -> Mask:
+    """One of OpenCV's morphological operations with a disc, on a mask at PX_PER_UM."""
     return cv2.morphologyEx(mask.view(np.uint8), operation, disk(max(1, round(radius_um * PX_PER_UM)))).view(bool)
 
 
@@ -30,9 +37,50 @@ def distance_um(mask: Mask) -> Array:
     return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5) / PX_PER_UM
 
 
+def red_cells(rgb: Rgb) -> Mask:
+    """The smooth areas that have the hue of this picture's red cells. None of the papers says how it leaves them out.
+
+    Hue is each colour's share of the optical density, which is the same where red cells overlap.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+        At PX_PER_UM.
+    """
+    density = np.log(glass_colour(rgb) / np.maximum(rgb, 1), dtype=np.float32)
+    smooth = cv2.GaussianBlur(density, (0, 0), 0.2 * PX_PER_UM)
+    hue = smooth / np.maximum(smooth.sum(axis=2, keepdims=True), 0.01)
+    stained = morph(smooth[..., 1] > _LEAST_DENSITY, cv2.MORPH_ERODE, 0.3)
+    if not stained.any():
+        return stained
+    # Nuclei absorb the most green. What is well stained and lies far from them is red cells, unless it has their hue.
+    nuclear = morph(smooth[..., 1] > _NUCLEAR_SHARE * smooth[..., 1].max(), cv2.MORPH_OPEN, 0.5)
+    far = stained & (smooth[..., 1] > 2 * _LEAST_DENSITY) & (distance_um(~nuclear) > _MOST_CYTOPLASM_UM)
+    if far.sum() < LEAST_NUCLEUS_UM2 * PX_PER_UM**2 or not nuclear.any():
+        return np.zeros_like(stained)
+    red_hue = np.median(hue[far], axis=0)
+    contrast = np.linalg.norm(red_hue - np.median(hue[nuclear], axis=0))
+    if contrast < _LEAST_HUE_CONTRAST:
+        return np.zeros_like(stained)
+    alike = stained & (np.linalg.norm(hue - red_hue, axis=2) < _RED_HUE_WITHIN * contrast)
+    green = np.ascontiguousarray(density[..., 1])
+    roughness = cv2.GaussianBlur(np.abs(green - cv2.medianBlur(green, 5)), (0, 0), 0.5 * PX_PER_UM)
+    alike &= roughness < _MOST_RED_ROUGHNESS * np.median(roughness[far])
+    return morph(morph(alike, cv2.MORPH_OPEN, 0.7), cv2.MORPH_DILATE, 0.5)
+
+
+def without_granules(dark: Mask, rgb: Rgb) -> Mask:
+    """What is dark and also absorbs red light as chromatin does, which an eosinophil's granules do not."""
+    if not dark.any():
+        return dark
+    density = np.log(glass_colour(rgb)[0] / np.maximum(cv2.GaussianBlur(rgb[..., 0], (0, 0), 0.2 * PX_PER_UM), 1))
+    chromatin: Mask = dark & (density > _LEAST_CHROMATIN_SHARE * np.quantile(density[dark], 0.75))
+    return chromatin
+
+
 def whole_nuclei(dark: Mask) -> Labels:
     """Number the nuclei, lobes of one nucleus alike, and drop platelets and specks."""
-    solid = remove_small_holes(morph(dark, cv2.MORPH_CLOSE, 0.2), max_size=round(_LEAST_LOBE_UM2 * PX_PER_UM**2))
+    solid = remove_small_holes(morph(dark, cv2.MORPH_CLOSE, 0.2), max_size=round(LEAST_NUCLEUS_UM2 * PX_PER_UM**2))
     lobes = components(morph(solid, cv2.MORPH_OPEN, 0.3), _LEAST_LOBE_UM2 * PX_PER_UM**2) > 0
     labels = components(morph(lobes, cv2.MORPH_DILATE, _LOBE_GAP_UM), 0) * lobes
     areas_um2 = np.bincount(labels.ravel()) / PX_PER_UM**2
@@ -40,11 +88,12 @@ def whole_nuclei(dark: Mask) -> Labels:
     return kept
 
 
-def cells_around(nuclei: Labels, stained: Mask) -> Labels:
-    """The stained ground round each nucleus, cut at the necks where red cells adjoin it."""
+def cells_around(nuclei: Labels, stained: Mask, red: Mask) -> Labels:
+    """The stained ground round each nucleus, without the `red` cells, and cut at the necks where others adjoin it."""
     if not nuclei.any():
         return nuclei
-    body = morph(ndimage.binary_fill_holes(stained | (nuclei > 0)), cv2.MORPH_OPEN, 0.5) | (nuclei > 0)
+    body = remove_small_holes((stained & ~red) | (nuclei > 0), max_size=round(LEAST_NUCLEUS_UM2 * PX_PER_UM**2))
+    body = morph(body, cv2.MORPH_OPEN, 1.0) | (nuclei > 0)
     depth, away = distance_um(body), distance_um(nuclei == 0)
     cores = components(depth > _RED_CELL_CORE_UM, 0)
     others = ((cores > 0) & ~np.isin(cores, cores[nuclei > 0])) | (away > _MOST_CYTOPLASM_UM)

@@ -1,4 +1,4 @@
-"""Rosin's and a histogram threshold for nuclei, then colour transfer and an active contour for each cell.
+"""Rosin's threshold for nuclei, then colour transfer and an active contour for each cell.
 
 After "Automated Decision Support System for Detection of Leukemia from Peripheral Blood Smear Images". Its constants
 are in pixels of an unstated size; they are read here at 20 px/µm.
@@ -19,27 +19,34 @@ from smearflow.segmentation.maps import Maps
 _MARGIN_UM = 5.5
 _BACKGROUND_GREY = 218
 _TEMPLATE_MEAN, _TEMPLATE_SD = np.array([186.0, 143.0, 126.0]), np.array([60.0, 12.0, 21.0])  # 8-bit Lab
-_CONTOUR_STEPS = 20
+_CONTOUR_STEPS = 30
 
 
 def rosin_threshold(histogram: Array) -> int:
-    """The level farthest below the line from the histogram's peak to its last bin."""
+    """The level farthest below the line from the histogram's peak to its last bin.
+
+    Examples
+    --------
+    >>> rosin_threshold(np.array([0, 9, 4, 1, 1, 1]))
+    3
+    """
     peak = int(histogram.argmax())
     tail = histogram[peak:]
     return peak + int((np.linspace(tail[0], tail[-1], len(tail)) - tail).argmax())
 
 
 def nucleus_threshold(green: Array) -> int:
+    """The level of an 8-bit green channel up to which a pixel is nucleus."""
     # The paper's histogram ends at 150, below its red cells. Here it ends where this image's red cells begin.
     end = int(threshold_multiotsu(green, 3)[0]) + 1
     histogram = ndimage.gaussian_filter1d(np.bincount(green.ravel(), minlength=256).astype(float), 2)[:end]
-    foot = rosin_threshold(histogram)
-    mode = int(histogram[: foot + 1].argmax())
-    return 70 if mode < 50 and end > 70 else mode
+    # The paper goes on to the histogram's mode below this level, which leaves out the paler half of a nucleus.
+    return rosin_threshold(histogram)
 
 
-def _nuclei(green: Array) -> Labels:
-    dark = ndimage.binary_fill_holes(morph(green <= nucleus_threshold(green), cv2.MORPH_CLOSE, 0.2))
+def _nuclei(rgb: Rgb, red: Mask) -> Labels:
+    green = np.ascontiguousarray(rgb[..., 1])
+    dark = morph(classical.without_granules((green <= nucleus_threshold(green)) & ~red, rgb), cv2.MORPH_CLOSE, 0.2)
     pieces = components(dark, 0)
     area_um2 = np.bincount(pieces.ravel())[pieces] / PX_PER_UM**2
     closed = morph(dark & (area_um2 <= 62.5), cv2.MORPH_CLOSE, 0.7) | morph(
@@ -64,24 +71,43 @@ def _start(nucleus: Mask) -> Mask:
     middle = np.array(ndimage.center_of_mass(nucleus))[::-1]
     turned = ((points - middle) @ np.array([[0, 1], [-1, 0]]) + middle).round().astype(np.int32)
     hull = cv2.fillConvexPoly(np.zeros(nucleus.shape, np.uint8), cv2.convexHull(np.vstack([points, turned])), 1)
-    radius_um = 1.0 if area_um2 < 150 and circularity > 0.8 else 1.5 if area_um2 < 125 and circularity < 0.7 else 2.25
+    if area_um2 < 150 and circularity > 0.8:  # small and round
+        radius_um = 1.0
+    elif area_um2 < 125 and circularity < 0.7:  # lobed
+        radius_um = 1.5
+    else:
+        radius_um = 2.25
     return morph(hull.view(bool), cv2.MORPH_DILATE, radius_um)
 
 
 def _method(rgb: Rgb) -> tuple[Labels, Labels]:
-    nuclei = _nuclei(np.ascontiguousarray(rgb[..., 1]))
+    red = classical.red_cells(rgb)
+    nuclei = _nuclei(rgb, red)
     cells, margin = nuclei.copy(), round(_MARGIN_UM * PX_PER_UM)
     for number, box in enumerate(ndimage.find_objects(nuclei), 1):
         if box:
             crop = tuple(slice(max(axis.start - margin, 0), axis.stop + margin) for axis in box)
             grey, nucleus = cv2.cvtColor(transfer_colour(rgb[crop]), cv2.COLOR_RGB2GRAY), nuclei[crop] == number
-            grey[grey > _BACKGROUND_GREY] = 0
+            grey[(grey > _BACKGROUND_GREY) | red[crop]] = 0
             grey[nucleus] = grey.max()  # or the contour, seeking what is bright, would leave a dark nucleus out
             inside = morphological_chan_vese(grey, _CONTOUR_STEPS, _start(nucleus), smoothing=2) > 0
-            pieces = components(ndimage.binary_fill_holes(inside | nucleus), 0)
+            pieces = components(morph(ndimage.binary_fill_holes(inside | nucleus), cv2.MORPH_OPEN, 1.5) | nucleus, 0)
             cells[crop][np.isin(pieces, pieces[nucleus]) & (cells[crop] == 0)] = number
     return cells, nuclei
 
 
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    """Segment the white cells of a picture.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    maps : Maps
+        Only its scale is used.
+
+    Returns
+    -------
+    cell_mask, nucleus_mask : (height, width) uint16 arrays
+        Each pixel holds its cell's number, or 0.
+    """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

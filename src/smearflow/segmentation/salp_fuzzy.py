@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from skimage.filters import threshold_multiotsu
 
-from smearflow.arrays import Array, Labels, Rgb
+from smearflow.arrays import Array, Labels, Mask, Rgb
 from smearflow.segmentation import classical
 from smearflow.segmentation.maps import Maps
 
@@ -43,19 +43,37 @@ def salp_swarm(histogram: Array, clusters: int) -> Array:
     return np.asarray(food)
 
 
-def _method(rgb: Rgb) -> tuple[Labels, Labels]:
-    grey = cv2.transform(cv2.GaussianBlur(rgb, (0, 0), 1), _GREY)
-    equalised = cv2.equalizeHist(grey)
-    centroids = salp_swarm(np.bincount(equalised.ravel(), minlength=256), _CLUSTERS)
+def _clusters(grey: Array, within: Mask, count: int) -> tuple[Array, Array]:
+    """Each pixel's cluster, and each cluster's mean grey. The histogram is that of the pixels `within`."""
+    equalised = np.asarray(cv2.equalizeHist(grey), np.uint8)
+    centroids = salp_swarm(np.bincount(equalised[within], minlength=256), count)
     cluster = np.abs(_LEVELS[:, None] - centroids).argmin(axis=1)[equalised]
+    sizes = np.bincount(cluster.ravel(), minlength=count)
+    return cluster, np.bincount(cluster.ravel(), grey.ravel(), count) / sizes.clip(1)
+
+
+def _method(rgb: Rgb) -> tuple[Labels, Labels]:
+    grey, red = cv2.transform(cv2.GaussianBlur(rgb, (0, 0), 1), _GREY), classical.red_cells(rgb)
     # Each cluster is nucleus, other stained matter or glass by its mean grey before equalisation.
-    means = np.bincount(cluster.ravel(), grey.ravel(), _CLUSTERS) / np.bincount(
-        cluster.ravel(), minlength=_CLUSTERS
-    ).clip(1)
     dark, pale = threshold_multiotsu(grey, 3)
-    nuclei = classical.whole_nuclei((means[cluster] <= dark) | (cluster == cluster.min()))
-    return classical.cells_around(nuclei, means[cluster] < (pale + means.max()) / 2), nuclei
+    glass = (pale + np.median(grey[grey > pale])) / 2
+    cluster, means = _clusters(grey, ~red & (grey < glass), _CLUSTERS)
+    nuclei = classical.whole_nuclei(classical.without_granules((means[cluster] <= dark) & ~red, rgb))
+    return classical.cells_around(nuclei, grey < glass, red), nuclei
 
 
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    """Segment the white cells of a picture.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    maps : Maps
+        Only its scale is used.
+
+    Returns
+    -------
+    cell_mask, nucleus_mask : (height, width) uint16 arrays
+        Each pixel holds its cell's number, or 0.
+    """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

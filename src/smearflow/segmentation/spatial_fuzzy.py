@@ -37,12 +37,23 @@ def _method(rgb: Rgb) -> tuple[Labels, Labels]:
     dark, light = (pixels[order].mean(axis=0) for order in np.array_split(pixels[:, 0].argsort(), 100)[::98][:2])
     shares, centres = memberships(lab, np.linspace(dark, light, 4, dtype=np.float32))
     cluster = shares[centres[:, 0].argsort()].argmax(axis=0)  # 0 is the darkest, 3 the glass
-    nuclei = classical.whole_nuclei(cluster == 0)
-    # Of the two middle clusters, one that does not hug the nuclei is red cells.
-    ring = classical.morph(nuclei > 0, cv2.MORPH_DILATE, 2.0) & ~classical.morph(nuclei > 0, cv2.MORPH_DILATE, 0.5)
-    hugging = np.bincount(cluster[ring], minlength=4) > 0.15 * ring.sum()
-    return classical.cells_around(nuclei, (cluster < 3) & hugging[cluster]), nuclei
+    red = classical.red_cells(rgb)
+    nuclei = classical.whole_nuclei(classical.without_granules((cluster == 0) & ~red, rgb))
+    return classical.cells_around(nuclei, cluster < 3, red), nuclei
 
 
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    """Segment the white cells of a picture.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    maps : Maps
+        Only its scale is used.
+
+    Returns
+    -------
+    cell_mask, nucleus_mask : (height, width) uint16 arrays
+        Each pixel holds its cell's number, or 0.
+    """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

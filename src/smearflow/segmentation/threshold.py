@@ -26,9 +26,23 @@ def _method(rgb: Rgb) -> tuple[Labels, Labels]:
         return np.zeros(grey.shape, np.int32), np.zeros(grey.shape, np.int32)
     dark, pale = threshold_multiotsu(smooth, 3)
     glass = (pale + np.median(smooth[smooth > pale])) / 2  # pale cytoplasm lies above Otsu's upper level
-    nuclei = classical.whole_nuclei(smooth <= dark)
-    return classical.cells_around(nuclei, smooth < glass), nuclei
+    red = classical.red_cells(rgb)
+    nuclei = classical.whole_nuclei(classical.without_granules((smooth <= dark) & ~red, rgb))
+    return classical.cells_around(nuclei, smooth < glass, red), nuclei
 
 
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    """Segment the white cells of a picture.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    maps : Maps
+        Only its scale is used.
+
+    Returns
+    -------
+    cell_mask, nucleus_mask : (height, width) uint16 arrays
+        Each pixel holds its cell's number, or 0.
+    """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)
