@@ -4,50 +4,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from smearflow.analysis.api import Result, measure
-    from smearflow.errors import ImageError, InputError, SmearflowError, StoreError
-    from smearflow.flows.analyze import analyze, reprocess
-    from smearflow.flows.compare import compare
-    from smearflow.flows.train import evaluate, train
-    from smearflow.pipeline.single_image import analyze_image
-    from smearflow.storage.store import Store, open_store
+    from smearflow.analysis.api import Result as Result
+    from smearflow.analysis.api import measure as measure
+    from smearflow.errors import AnalysisError as AnalysisError
+    from smearflow.errors import ImageError as ImageError
+    from smearflow.errors import InputError as InputError
+    from smearflow.errors import SmearflowError as SmearflowError
+    from smearflow.errors import StoreError as StoreError
+    from smearflow.experiments.promotion import promote as promote
+    from smearflow.flows.analyze import analyze as analyze
+    from smearflow.flows.analyze import reprocess as reprocess
+    from smearflow.flows.compare import compare as compare
+    from smearflow.flows.train import evaluate as evaluate
+    from smearflow.flows.train import train as train
+    from smearflow.flows.validate import validate as validate
+    from smearflow.pipeline.single_image import analyze_image as analyze_image
+    from smearflow.storage.store import Store as Store
+    from smearflow.storage.store import open_store as open_store
+    from smearflow.validation.healthy import calibrate as calibrate
 
     __version__: str
 
-__all__ = [
-    "ImageError",
-    "InputError",
-    "Result",
-    "SmearflowError",
-    "Store",
-    "StoreError",
-    "analyze",
-    "analyze_image",
-    "compare",
-    "evaluate",
-    "measure",
-    "open_store",
-    "reprocess",
-    "train",
-]
 # Names load on first use, so that `import smearflow` costs nothing and `analyze_image` never imports Prefect.
 _HOMES = {
-    "analysis.api": ("Result", "measure"),
-    "errors": ("ImageError", "InputError", "SmearflowError", "StoreError"),
-    "flows.analyze": ("analyze", "reprocess"),
-    "flows.compare": ("compare",),
-    "flows.train": ("evaluate", "train"),
-    "pipeline.single_image": ("analyze_image",),
-    "storage.store": ("Store", "open_store"),
+    "analyze_image": "pipeline.single_image",
+    "Result": "analysis.api",
+    "measure": "analysis.api",
+    "analyze": "flows.analyze",
+    "reprocess": "flows.analyze",
+    "open_store": "storage.store",
+    "Store": "storage.store",
+    "train": "flows.train",
+    "evaluate": "flows.train",
+    "compare": "flows.compare",
+    "promote": "experiments.promotion",
+    "validate": "flows.validate",
+    "calibrate": "validation.healthy",
+    "SmearflowError": "errors",
+    "InputError": "errors",
+    "ImageError": "errors",
+    "StoreError": "errors",
+    "AnalysisError": "errors",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("smearflow")
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"smearflow.{module}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"smearflow.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'smearflow' has no attribute {name!r}")
 
 

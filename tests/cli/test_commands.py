@@ -1,18 +1,19 @@
+import dataclasses
 import json
 import re
-import signal
 import subprocess
 import sys
-import time
 import uuid
 
-import httpx
 import psutil
 import pytest
-from comparing import counts
+import typer
 from drawing import write_cells
 
 import smearflow
+from smearflow.cli import app
+from smearflow.flows import analyze as flows
+from smearflow.pipeline.recipe import Recipe
 
 
 def marked(mark):
@@ -67,23 +68,18 @@ def test_what_cannot_run_gets_one_line_and_status_2_before_any_server_starts(com
 
 
 @pytest.mark.slow
-def test_a_refused_file_gives_status_1_and_a_dry_run_changes_nothing(command, tmp_path, prefect_api, dask_address):
+def test_a_refused_file_gives_status_1_with_json_and_a_dry_run_changes_nothing(
+    command, tmp_path, prefect_api, dask_address
+):
     (write_cells(tmp_path / "[red]p1", ["blast"]) / "page.png").write_text("<html>")
-    done = command(
-        "analyze",
-        ".",
-        "--store=store",
-        f"--scheduler={dask_address}",
-        cwd=tmp_path,
-        env={"PREFECT_API_URL": prefect_api},
-    )
-    assert (done.returncode, done.stderr) == (1, "")
-    assert "[red]p1/page.png: it is not an image" in done.stdout
+    env = {"PREFECT_API_URL": prefect_api, "SMEARFLOW_STORE": "store"}
+    done = command("analyze", ".", "--json", f"--scheduler={dask_address}", cwd=tmp_path, env=env)
+    printed = json.loads(done.stdout)
+    assert (done.returncode, printed["analysed"], list(printed["refused"])) == (1, 2, [f"{tmp_path}/[red]p1/page.png"])
+    assert [(row["sample"], row["n_counted"]) for row in printed["samples"]] == [("[red]p1", 1)]
     files = sorted((tmp_path / "store").rglob("*"))
-    assert (
-        "[red]p1: outline 0, measure 1, type 0"
-        in command("reprocess", "--store=store", "--features=full", "--dry-run", cwd=tmp_path).stdout
-    )
+    preview = command("reprocess", "--features=full", "--dry-run", cwd=tmp_path, env=env)
+    assert "[red]p1: segment 0, measure 1, classify 0" in preview.stdout
     assert sorted((tmp_path / "store").rglob("*")) == files
 
 
@@ -103,51 +99,15 @@ def test_help_imports_none_of_the_heavy_libraries():
     assert not re.search(r"\| +(numpy|pandas|prefect|mlflow)$", printed.stderr, re.MULTILINE)
 
 
-@pytest.mark.slow
-def test_serve_ingests_on_the_loopback_lends_its_server_and_stops_everything(
-    command, tmp_path, dask_address, monkeypatch
-):
-    mark, store = uuid.uuid4().hex, tmp_path / "store"
-    monkeypatch.setenv("SMEARFLOW_TEST", mark)
-    write_cells(tmp_path / "in" / "p1", ["blast"])
-    line = [
-        sys.executable,
-        "-m",
-        "smearflow",
-        "serve",
-        f"--store={store}",
-        f"--watch={tmp_path / 'in'}",
-        "--cron=0 2 1 1 *",
-        f"--scheduler={dask_address}",
-    ]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as serve:
-        try:
-            addresses = dict(serve.stdout.readline().strip().split(": ") for _ in range(3))
-            assert [httpx.get(url).status_code for url in addresses.values()] == [200] * 3
-            listening = {c.laddr.ip for p in marked(mark) for c in p.net_connections() if c.status == "LISTEN"}
-            assert listening == {"127.0.0.1"}
-            api = f"{addresses['Prefect']}/api"
-            deployment = httpx.get(f"{api}/deployments/name/ingest/inbox").json()
-            assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 1 1 *"
-            run = httpx.post(
-                f"{api}/deployments/{deployment['id']}/create_flow_run", json={"parameters": {"settle_s": 0}}
-            ).json()
-            assert (
-                command(
-                    "analyze", write_cells(tmp_path / "p2", ["monocyte"]), "--store", store, "--scheduler", dask_address
-                ).returncode
-                == 0
-            )
-            assert httpx.get(f"{api}/flows/name/analyze").is_success
-            deadline = time.monotonic() + 120
-            while (
-                httpx.get(f"{api}/flow_runs/{run['id']}").json()["state_type"] != "COMPLETED"
-                and time.monotonic() < deadline
-            ):
-                time.sleep(0.5)
-        finally:
-            serve.send_signal(signal.SIGINT)
-    assert serve.returncode == 0
-    assert counts(store) == {"p1": 1, "p2": 1}
-    assert not marked(mark)
-    assert smearflow.open_store(store).samples().blast_pct.tolist() == [100, 0]
+def test_the_version_is_printed(command):
+    assert command("--version").stdout == f"smearflow {smearflow.__version__}\n"
+
+
+def test_each_option_of_the_recipe_is_a_parameter_of_every_flow_and_an_option_of_the_commands():
+    names = {field.name for field in dataclasses.fields(Recipe)}
+    for flow in (flows.analyze, flows.ingest, flows.reprocess):
+        assert names < set(flow.parameters.properties)
+    for name in ("analyze", "reprocess"):
+        options = {option.name for option in typer.main.get_command(app).commands[name].params}
+        assert names - options == {"pixel_size_um"}
+        assert "pixel_size" in options

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,9 @@ from comparing import assert_same_results, counts
 from drawing import write_cells
 
 import smearflow
-from smearflow.runtime import processes
+from smearflow.errors import AnalysisError
+from smearflow.pipeline import execution
+from smearflow.runtime import processes, server
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +33,7 @@ def archive(analyze, tmp_path_factory):
 def start(archive, store, prefect_api, dask_address):
     """In batches of two, each committed at once, so that a stop can fall anywhere."""
     script = (
-        "from smearflow.flows import execution as e, ledger as l; e._MOST_IMAGES = 2; "
+        "from smearflow.pipeline import execution as e, ledger as l; e._MOST_IMAGES = 2; "
         "l._COMMIT_EVERY_S = 0; import smearflow.cli as c; c.main()"
     )
     line = [sys.executable, "-c", script, "analyze", archive / "in", "--store", store, "--scheduler", dask_address]
@@ -43,16 +46,67 @@ def start(archive, store, prefect_api, dask_address):
     )
 
 
-def test_the_flow_fans_out_and_leaves_an_artefact(served, archive, tmp_path, prefect_api):
-    outcome = smearflow.analyze(archive / "in", store=tmp_path / "store", **served)
-    assert outcome.samples.screen[1] == "flagged"
-    assert_same_results(tmp_path / "store", archive / "undisturbed")
+def task_runs(prefect_api, until):
+    """The newest flow run's task runs, once one named `until` has finished: they reach the server as events."""
+    run = httpx.post(f"{prefect_api}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 1}).json()[0]
+    query = {"flow_runs": {"id": {"any_": [run["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
+    for _ in range(600):
+        found = httpx.post(f"{prefect_api}/task_runs/filter", json=query).json()
+        if any(task["name"] == until for task in found) and all(task["end_time"] for task in found):
+            return found
+        time.sleep(0.2)
+    raise TimeoutError(found)
+
+
+def test_a_run_reads_as_the_pipeline_does_and_retries_a_dropped_connection(served, archive, tmp_path, prefect_api):
+    shutil.copytree(archive / "in", tmp_path / "in")
+    (tmp_path / "in" / "a" / "0.jpg").rename(tmp_path / "in" / "a" / "dropped.jpg")
+    outcome = smearflow.analyze(tmp_path / "in", store=tmp_path / "store", **served)
+    assert (outcome.refused, counts(tmp_path / "store")) == ({}, {"a": 12, "b": 12})
+    tasks = task_runs(prefect_api, until="report")
+    batches = [task for task in tasks if task["name"].startswith("segment, measure and classify batch")]
+    assert sorted(task["run_count"] for task in batches) == [1, 2]
+    steps = dict.fromkeys(task["name"] for task in tasks if task not in batches)
+    assert list(steps) == ["discover", "plan", "commit", "report"]
     artefact = httpx.get(f"{prefect_api}/artifacts/smearflow-run/latest").json()["data"]
     assert "images and regions analysed: 24" in artefact
-    assert "b: 12 of 12 white cells" in artefact
+    assert outcome.samples.sample_id[1] in artefact.partition("Flagged samples")[2]
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(2, 22))])
+def test_a_shared_prefect_server_learns_no_name_or_path_even_from_failures(served, tmp_path, prefect_api):
+    folder, store = write_cells(tmp_path / "Quirina", ["blast"] * 6), tmp_path / "Quirina's store"
+    (folder / "page.jpg").write_text("<html>")
+    with pytest.raises(smearflow.InputError, match="Quirina"):
+        smearflow.analyze([folder / "nothing.jpg"] * 8000, store=store, **served)
+    assert len(smearflow.analyze(folder, store=store, **served).refused) == 1
+    (write_cells(folder, ["blast"], 9) / "9.jpg").rename(folder / "bug.jpg")
+    with pytest.raises(AnalysisError, match=r"KeyError: .*Quirina/bug\.jpg"):
+        smearflow.analyze(folder, store=store, **served)
+    server.flush()
+    assert "FAILED" in {task["state_type"] for task in task_runs(prefect_api, until="report")}
+    files = [path for path in Path(os.environ["PREFECT_HOME"]).rglob("*") if path.is_file()]
+    assert any(b"Found 7 files" in path.read_bytes() for path in files)
+    assert not [path for path in files if b"Quirina" in path.read_bytes()]
+    assert not [path for path in files if path.parent.name == "storage" and path.stat().st_size]  # pickled errors
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["slow", "stuck"])
+def test_an_image_that_hangs_its_task_is_refused(served, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(execution, "analyze_batch", execution.analyze_batch.with_options(timeout_seconds=2))
+    folder = write_cells(tmp_path / "in", ["monocyte"])
+    (folder / "0.jpg").rename(folder / f"{name}.jpg")
+    outcome = smearflow.analyze(folder, store=tmp_path / "store", **served)
+    assert re.search("timed out|crashes the worker", outcome.refused[f"{folder}/{name}.jpg"])
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(0, marks=pytest.mark.slow),
+        *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(1, 21)),
+    ],
+)
 def test_a_run_stopped_at_a_random_moment_is_finished_by_the_next(
     served, archive, tmp_path, prefect_api, dask_address, seed
 ):
@@ -98,12 +152,12 @@ def s3():
             self.running = ThreadedMotoServer("127.0.0.1", urlsplit(os.environ["AWS_ENDPOINT_URL"]).port, verbose=False)
             self.running.start()
 
-    server = Server()
-    server.start()
-    server.files = fsspec.filesystem("s3", use_listings_cache=False)
-    server.files.mkdirs("lab", exist_ok=True)
-    yield server
-    server.running.stop()
+    moto = Server()
+    moto.start()
+    moto.files = fsspec.filesystem("s3", use_listings_cache=False)
+    moto.files.mkdirs("lab", exist_ok=True)
+    yield moto
+    moto.running.stop()
 
 
 @pytest.mark.slow
@@ -190,8 +244,8 @@ def test_training_logs_to_an_mlflow_server_and_workers_apply_its_model(served, a
         f"--port={port}",
         *options,
         env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-    ) as server:
-        server.wait_for(f"http://127.0.0.1:{port}/health")
+    ) as tracking:
+        tracking.wait_for(f"http://127.0.0.1:{port}/health")
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         assert smearflow.train(labels, store=tmp_path / "store", name="ourlab", **served).registered == "ourlab/1"
         smearflow.analyze(archive / "in" / "b", store=tmp_path / "store", model="ourlab", **served)

@@ -56,12 +56,15 @@ def test_the_pages_python_lines_run(lab):
 
 @pytest.mark.slow
 def test_the_pages_commands_run_on_dask_workers(lab, command, prefect_api, dask_address):
+    for label in LABELS:
+        write_cells(lab / "labelled" / label, [label] * 4, 10)
     for line in "".join(blocks("sh")).splitlines():
         done = command(*shlex.split(line)[1:], f"--scheduler={dask_address}", env={"PREFECT_API_URL": prefect_api})
         assert (done.returncode, done.stderr) == (0, ""), line
     store = smearflow.open_store("out")
     assert set(store.images().segmenter) == {"ourlab:dark_nuclei"}
     assert store.features().granule_area_um2.notna().all()
+    assert set(store.images().model) == {"trees/1"}
     assert len(smearflow.open_store("masked").cells()) == 2
 
 

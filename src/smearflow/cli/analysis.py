@@ -63,7 +63,7 @@ def _run(
         from smearflow.pipeline import checks
 
         if inputs:
-            discovery.find(inputs)
+            discovery.check(inputs)
         checks.check(options.recipe(), store, create=bool(inputs))
         import_module("smearflow.flows.analyze")
 

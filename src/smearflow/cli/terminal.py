@@ -115,7 +115,7 @@ class Terminal(Watcher):
 
     def figures(self, table: pd.DataFrame) -> None:
         """Print a table of figures, with its shares as percentages."""
-        shares = [name for name in table.select_dtypes("number") if name not in ("cells", "patients")]
+        shares = [name for name in table.select_dtypes("number") if name not in ("cells", "patients", "samples")]
         shown = table.assign(**{name: (100 * table[name]).map(number) for name in shares})
         shown = shown.rename(columns=lambda name: name.replace("_", " "))
         for line in shown.to_string(index=False, float_format="{:.0f}".format).splitlines():

@@ -1,6 +1,6 @@
 """Which stages of which images are stale, given a run's recipe."""
 
-from typing import Any
+from collections.abc import Callable
 
 import pandas as pd
 
@@ -12,13 +12,6 @@ from smearflow.pipeline.recipe import Recipe
 from smearflow.pipeline.setup import Setup
 from smearflow.storage import schemas
 from smearflow.tasks import versions
-
-ModelVersion = Setup  # until its callers have moved
-
-
-def Options(*values: Any) -> Recipe:  # until its callers have moved
-    names = ("segmenter", "features", "model", "pixel_size_um", "count", "max_cells")
-    return Recipe(**dict(zip(names, values, strict=False)))
 
 
 def differs(a: pd.Series, b: pd.Series) -> pd.Series:
@@ -46,7 +39,7 @@ def _mask_versions(rows: pd.DataFrame, masks: MaskFiles) -> list[str]:
 
 
 def _with_versions(rows: pd.DataFrame, setup: Setup) -> pd.DataFrame:
-    def each(column: str, version: Any) -> pd.Series:
+    def each(column: str, version: Callable[[str], str]) -> pd.Series:
         return rows[column].map({name: version(name) for name in rows[column].unique()}).astype("str")
 
     segmentation = each("segmenter", versions.of_segmenter)
