@@ -161,6 +161,12 @@ def for_inputs(directory: StoreDirectory, files: pd.DataFrame, rules: Rules, rec
     found = intake.of_found(catalogue, Removed.read(directory), files, rules, readmit=recipe.readmit)
     new = found.files.content_hash[~found.files.content_hash.isin(found.known.content_hash)].dropna()
     elsewhere = examples.current(examples.ever_held("content_hash", new.unique()).sample_id.unique())
+    # The corrections of a format 1 backup come without their samples, and go to whichever first has their image.
+    work = actions.read(directory, set(actions.samples_with_work(directory)).difference(catalogue.samples.index))
+    adopted = found.files.loc[new.index, ["sample_id", "content_hash"]].merge(
+        work[["sample_id", "content_hash"]].drop_duplicates().rename(columns={"sample_id": "old_sample_id"})
+    )
+    found = replace(found, moves=pd.concat([found.moves, adopted.assign(old_content_hash=adopted.content_hash)]))
     return _for_intake(catalogue, found, elsewhere, recipe, setup)
 
 

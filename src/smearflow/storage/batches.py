@@ -13,21 +13,37 @@ from smearflow.errors import StoreError
 from smearflow.storage import schemas
 from smearflow.storage.directory import StoreDirectory
 
+_LONGEST_BATCH_S = 3600
+
 
 def new_name() -> str:
-    """Starts with the time, so that tidying knows a batch's age from its name."""
+    """A new batch's name. It starts with the time, from which garbage collection knows its age."""
     return f"{int(time.time())}-{uuid.uuid4().hex[:12]}"
 
 
 def written_at(name: str) -> int:
+    """When a batch was begun, in seconds since 1970.
+
+    Examples
+    --------
+    >>> written_at("1767225600-3fa85f645717")
+    1767225600
+    """
     return int(name.partition("-")[0])
 
 
+def is_abandoned(name: str) -> bool:
+    """Whether a batch is so old that no worker can still be writing it."""
+    return time.time() - written_at(name) > _LONGEST_BATCH_S
+
+
 def write(directory: StoreDirectory, table: str, batch: str, rows: pa.Table) -> None:
+    """Write one of a batch's `schemas.TABLES`."""
     directory.put_table(f"batches/{table}/{batch}.parquet", rows, plain=table in ("features", "embeddings"))
 
 
 def read(directory: StoreDirectory, table: str, batch: str, columns: list[str] | None = None) -> pa.Table:
+    """Some columns of one of a batch's tables, or all."""
     try:
         return directory.get_table(f"batches/{table}/{batch}.parquet", columns)
     except (OSError, pa.ArrowInvalid) as error:

@@ -28,25 +28,32 @@ _DRAFT = ".draft"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", "System Volume Information"}
 _FORMAT_1_BACKUP = {"corrections", "mlflow.db", "mlflow-artifacts"}  # what its manual said to copy
 _SECRET_BYTES = 32
+_LONGEST_WRITE_S = 10
 
 
 @dataclass(frozen=True)
 class StoreDirectory:
+    """A local folder or an s3:// URL. Names count from it, with forward slashes."""
+
     location: str
 
     @property
     def root(self) -> Path | UPath:
+        """The store as a path."""
         return open_path(self.location)
 
     @property
     def is_local(self) -> bool:
+        """Whether the store is a folder of this machine."""
         return "://" not in self.location
 
     def url(self, *parts: str) -> str:
+        """The whole path or URL of something in the store."""
         return "/".join((self.location, *parts))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Turn any error of the block into a `StoreError`."""
         try:
             yield
         except StoreError:
@@ -112,16 +119,32 @@ class StoreDirectory:
         self.put(name, memoryview(sink.getvalue()))
 
     def get_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        """Some columns of a Parquet file, or all."""
         path = self.root / name
         with pq.ParquetFile(path if isinstance(path, Path) else pa.BufferReader(path.read_bytes())) as file:
             return file.read(columns, use_threads=False)
 
     def remove(self, name: str) -> None:
+        """Delete a file or a folder, if it is there."""
         filesystem, path = fsspec.url_to_fs(self.url(name), use_listings_cache=False)
         with suppress(FileNotFoundError):  # another run was quicker
             filesystem.rm(path, recursive=True)
 
+    def remove_drafts(self) -> None:
+        """Delete the half-written files that killed processes have left."""
+        for path in Path(self.location).rglob(f"*{_DRAFT}") if self.is_local else ():
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _LONGEST_WRITE_S:
+                    path.unlink()
+
+    def files(self, name: str) -> list[str]:
+        """The names, from the store's root, of a file or of all that are under a folder."""
+        filesystem, root = fsspec.url_to_fs(self.location, use_listings_cache=False)
+        found = filesystem.find(f"{root}/{name}".rstrip("/"))
+        return sorted(path.removeprefix(f"{root}/") for path in found if not path.endswith((_DRAFT, "/")))
+
     def names(self, folder: str) -> list[str]:
+        """The sorted names of what lies in a folder, which need not exist."""
         path = self.root / folder
         return (
             sorted(child.name for child in path.iterdir() if not child.name.endswith(_DRAFT)) if path.exists() else []

@@ -9,6 +9,8 @@ from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.index import EXAMPLES, IMAGES, Index
 
 GRACE_HOURS = 7 * 24  # longer than any run holds a batch uncommitted, or any reader a snapshot
+BATCH_COLUMN = {table: pointer for table, (pointer, _) in schemas.TABLES.items()} | {"masks": "outline_batch"}
+_LAST = "index/collected_at"
 
 
 def _needed(index: Index, since_ns: int) -> pd.DataFrame:
@@ -18,25 +20,37 @@ def _needed(index: Index, since_ns: int) -> pd.DataFrame:
     return rows[(replaced_ns.isna() | (replaced_ns > since_ns)) & (rows.state != schemas.GONE)]
 
 
+def _is_due(directory: StoreDirectory, grace_hours: int) -> bool:
+    """It reads the whole index, so it runs only once in a seventh of the grace time: daily."""
+    note = directory.root / _LAST
+    if note.exists() and 0 <= time.time() - float(note.read_text()) < 3600 * grace_hours / 7:
+        return False
+    directory.put(_LAST, str(time.time()).encode())
+    return True
+
+
 def collect(directory: StoreDirectory, grace_hours: int = GRACE_HOURS) -> None:
+    """Compact the indexes, and delete the batches that have not been in force for `grace_hours`."""
     before = time.time() - 3600 * grace_hours
-    indexes = [Index(directory, name) for name in (IMAGES, EXAMPLES)]
-    for index in indexes:
+    images, examples = Index(directory, IMAGES), Index(directory, EXAMPLES)
+    for index in (images, examples):
         index.compact(grace_hours)
-    folders = {table: pointer for table, (pointer, _) in schemas.TABLES.items()} | {"masks": "outline_batch"}
+    if not _is_due(directory, grace_hours):
+        return
     old = {
         folder: [
             name
             for name in directory.names(f"batches/{folder}")
             if name[0].isdigit() and batches.written_at(name) <= before
         ]
-        for folder in folders
+        for folder in BATCH_COLUMN
     }
     if not any(old.values()):
         return
-    rows = pd.concat([_needed(index, int(before * 1e9)) for index in indexes])
-    for folder, pointer in folders.items():
-        needed = set(rows[pointer].dropna().unique())
+    # A model is refitted from the examples as they were when it was trained, so those all stay.
+    rows = pd.concat([_needed(images, int(before * 1e9)), examples.history(list(schemas.BATCHES))])
+    for folder, column in BATCH_COLUMN.items():
+        needed = set(rows[column].dropna().unique())
         for name in old[folder]:
             if name.removesuffix(".parquet") not in needed:
                 directory.remove(f"batches/{folder}/{name}")

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -255,6 +256,27 @@ class Index:
                         raise
             properties = CommitProperties(custom_metadata=changed, max_commit_retries=100)
             write_deltalake(self._url, rows, mode="append", schema_mode="merge", commit_properties=properties)
+
+    def erase(self, rows: pd.DataFrame) -> None:
+        """Delete rows, by `sample_id` and `written_ns`, and with them every earlier version of the table."""
+        table = self._open()
+        if table is None:
+            return
+        with self.directory.writing():
+            # Oldest first, so that a stop between two commits brings no superseded row back into force.
+            for some in batched(rows.sort_values("written_ns").index, _MOST_IN_A_QUERY, strict=False):
+                chosen = rows.loc[list(some)]
+                stamps = ", ".join(map(str, chosen.written_ns))
+                table.delete(f"written_ns in ({stamps}) and {_among('sample_id', set(chosen.sample_id))}")
+            table.vacuum(0, dry_run=False, enforce_retention_duration=False)
+            # Files that no commit names may be those of a run that is committing now, so they get an hour.
+            table.vacuum(1, dry_run=False, enforce_retention_duration=False, full=True)
+            table = DeltaTable(self._url)
+            table.create_checkpoint()
+            log = f"index/{self.name}/_delta_log"
+            for name in self.directory.names(log):  # a commit's statistics quote paths and names
+                if name[:20].isdigit() and int(name[:20]) < table.version():
+                    self.directory.remove(f"{log}/{name}")
 
     def compact(self, keep_hours: int) -> None:
         """Join the commits' small files, so that reading does not slow with the number of runs."""

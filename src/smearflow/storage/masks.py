@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import zarr
 from zarr.codecs import BloscCodec
 
@@ -36,6 +37,7 @@ class MaskWriter:
         return self._name(shape), len(self._waiting[shape]) - 1
 
     def flush(self) -> None:
+        """Write the masks that have been added."""
         for shape, pairs in self._waiting.items():
             stack = np.zeros((len(pairs), 2, *shape), np.min_scalar_type(max(int(cells.max()) for cells, _ in pairs)))
             for slot, pair in zip(stack, pairs, strict=True):
@@ -65,3 +67,20 @@ def _array(url: str) -> Any:
 def read(directory: StoreDirectory, batch: str, array: str, slot: int, rows: slice, columns: slice) -> Labels:
     """(2, height, width): the cell mask and the nucleus mask."""
     return np.asarray(_array(directory.url("batches", "masks", batch, array))[slot, :, rows, columns])
+
+
+def keep_only(directory: StoreDirectory, batch: str, slots: pd.DataFrame) -> None:
+    """Blank all of a batch's masks but those in `slots`, a table of `mask_array` and `mask_slot`."""
+    for name in directory.names(f"batches/masks/{batch}"):
+        kept = slots.mask_slot[slots.mask_array == name].to_numpy(int)
+        if not len(kept):
+            directory.remove(f"batches/masks/{batch}/{name}")
+            continue
+        with directory.writing():
+            url = directory.url("batches", "masks", batch, name)
+            array = zarr.open_array(url, mode="r+")
+            stack = np.array(array[:])
+            stack[np.setdiff1d(np.arange(len(stack)), kept)] = 0
+            array[:] = stack
+    if not directory.names(f"batches/masks/{batch}"):
+        directory.remove(f"batches/masks/{batch}")
