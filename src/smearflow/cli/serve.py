@@ -6,71 +6,80 @@ from typer import Option, Typer
 
 from smearflow.cli import options as o
 from smearflow.errors import InputError
+from smearflow.signatures import spread
 
-Port = Annotated[int, Option(metavar="N", help="The review page's port; 0 for any that is free.")]
-_REVIEW_PORT = 8765
+Inbox = Annotated[str | None, Option(metavar="INBOX", help="Analyse what arrives in this folder or s3:// URL.")]
+Cron = Annotated[
+    str | None,
+    Option(metavar="EXPR", help="When to look for files that sent no event, in local time. Default: every minute."),
+]
+Settle = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        min=1,
+        max=86_400,
+        help="How long a sample must get no new file before it counts as complete. Default: 6, or more if its files "
+        "came slowly.",
+    ),
+]
+Notify = Annotated[
+    list[str] | None,
+    Option(
+        metavar="URL",
+        envvar="SMEARFLOW_NOTIFY",
+        help="Send word of flags and failures to this webhook or Apprise address. May be repeated.",
+    ),
+]
+NotifyNames = Annotated[bool, Option("--notify-names", help="Let notifications name samples and files.")]
+Port = Annotated[int, Option(metavar="N", help="The review page's port. Default: any that is free.")]
+HealthPort = Annotated[int, Option(metavar="N", help="The health address's port. Default: any that is free.")]
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Where the review page and the health address listen; for containers.")
+]
 
 commands = Typer()
 
 
 @commands.command()
+@spread
 def serve(
+    *,
     store: o.Store,
-    watch: Annotated[
-        str | None, Option(metavar="INBOX", help="Analyse what arrives in this folder or s3:// URL.")
-    ] = None,
-    cron: Annotated[
-        str | None, Option(metavar="EXPR", help="When to look, in local time. Default: every five minutes.")
-    ] = None,
+    watch: Inbox = None,
+    cron: Cron = None,
+    settle: Settle = None,
+    notify: Notify = None,
+    notify_names: NotifyNames = False,
     port: Port = 0,
-    pixel_size: o.PixelSize = None,
-    samples: o.Samples = None,
-    features: o.Features = None,
-    model: o.Model = None,
-    segmenter: o.Segmenter = None,
-    sample_from: o.SampleFrom = None,
-    count: o.Count = None,
-    max_cells: o.MaxCells = None,
+    health_port: HealthPort = 0,
+    host: Host = "127.0.0.1",
+    options: o.RecipeOptions,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Watch an inbox, and serve Prefect, MLflow and review."""
-    from smearflow.cli import argument_checks
-    from smearflow.inputs import discovery
-    from smearflow.paths import locate
-    from smearflow.review.app import serving
-    from smearflow.runtime import cluster, services
-    from smearflow.storage.store import open_store
+    """Analyse images as they arrive in an inbox, and serve review, Prefect and MLflow."""
+    from smearflow.runtime.stopping import stoppable
 
-    if cron and not watch:
-        raise InputError("--cron says when to look at an inbox. Name that with --watch.")
-    services.check_cron(cron := cron or "*/5 * * * *")
-    cluster.worker_count(workers, scheduler)
-    recipe = {
-        "segmenter": segmenter,
-        "features": features,
-        "model": model,
-        "pixel_size_um": o.pixel_size_um(pixel_size),
-        "count": count,
-        "max_cells": max_cells,
-    }
-    argument_checks.likely_work(
-        discovery.find([watch] if watch else [], may_be_empty=True), store, list(recipe.values()), sample_from, samples
-    )
-    ingestion = {
-        "inbox": watch and locate(watch),
-        "store": locate(store),
-        "samples": samples and locate(samples),
-        "sample_from": sample_from,
-    }
-    ingestion_and_recipe = {**ingestion, **recipe, "workers": workers, "scheduler": scheduler}
-    opened = open_store(store)
-    with (
-        serving(opened, port) as address,
-        services.running(opened.directory, cron, ingestion_and_recipe if watch else None) as running,
-    ):
-        for name, url in (running.addresses | {"Review": address}).items():
-            print(f"{name}: {url}")
-        if watch:
-            print(f"Watching {ingestion['inbox']} on the schedule '{cron}'.")
-        _until_stopped(lambda: [child.check() for child in running.children])  # type: ignore[func-returns-value]
+    if (cron or settle) and not watch:
+        raise InputError("--cron and --settle say how to watch an inbox. Name that with --watch.")
+    with stoppable():
+        from smearflow.cli.terminal import plain
+        from smearflow.inputs.settling import SETTLE_S
+        from smearflow.service import running
+
+        chosen = running.Options(
+            store=store,
+            recipe=options.recipe(),
+            inbox=watch,
+            cron=cron or running.EVERY_MINUTE,
+            settle_s=settle or SETTLE_S,
+            notify=notify or (),
+            notify_names=notify_names,
+            host=host,
+            port=port,
+            health_port=health_port,
+            workers=workers,
+            scheduler=scheduler,
+        )
+        running.run(chosen, lambda line: print(plain(line), flush=True))

@@ -3,10 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dask.config
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
 
@@ -43,10 +48,18 @@ def worker_count(workers: int | None, scheduler: str | None) -> int:
 
 
 def _write_key(folder: Path) -> str:
-    """A new certificate with its key. Whoever can talk to Dask can run code, so every connection must show it."""
-    security = Security.temporary()
+    """A new certificate with its key. Whoever can talk to Dask can run code, so every connection must show it.
+
+    Dask's own temporary certificate would expire under a service that runs for a year.
+    """
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=smearflow")
+    certificate = x509.CertificateBuilder(
+        name, name, key.public_key(), x509.random_serial_number(), datetime(2000, 1, 1), datetime(2100, 1, 1)
+    ).sign(key, hashes.SHA256())
     file = folder / "cluster.pem"
-    file.write_text(security.tls_client_key + security.tls_client_cert, encoding="ascii")
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    file.write_bytes(private + certificate.public_bytes(Encoding.PEM))
     return str(file)
 
 
