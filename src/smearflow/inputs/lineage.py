@@ -169,13 +169,15 @@ class Lineage:
         return stored.successor is None and not self.is_in_place(stored)
 
     def _trace_contents(self, files: list[File], holders: dict[str | None, list[StoredFile]]) -> None:
-        """For one folder. Of several stored files with a content, that of the sample most like the folder is taken."""
-        in_common = Counter(key for file in files for key in {row.sample_id for row in holders[file.content_hash]})
+        """For one folder. Of several stored files with a content, the one in the folder most like it is taken."""
+        in_common = Counter(folder for file in files for folder in {parent(row.path) for row in holders[file.content_hash]})
         for file in files:
-            candidates = sorted(holders[file.content_hash], key=lambda stored: -in_common[stored.sample_id])
-            if file.source or not 0 < len({stored.sample_id for stored in candidates}) <= MOST_HOLDERS:
+            candidates = holders[file.content_hash]
+            if file.source or not 0 < len({row.sample_id for row in candidates}) <= MOST_HOLDERS:
                 continue
-            likeliest = [row for row in candidates if in_common[row.sample_id] == in_common[candidates[0].sample_id]]
+            most = max(in_common[parent(row.path)] for row in candidates)
+            likeliest = [row for row in candidates if in_common[parent(row.path)] == most]
+            likeliest.sort(key=lambda row: (parent(row.path) != file.folder, parent(row.path)))
             left = next(filter(self._is_free, likeliest), None)
             self.relate(file, Relation.MOVED if left else Relation.COPIED, left or likeliest[0])
 

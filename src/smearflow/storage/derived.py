@@ -25,11 +25,6 @@ def _portions(sizes: pd.Series) -> list[pd.Index]:
     return list(sizes.groupby(sizes.cumsum() // _ROWS_AT_ONCE).groups.values())
 
 
-def in_portions(snapshot: Snapshot, sample_ids: Collection[str]) -> list[pd.Index]:
-    """Some samples' ids, so few at a time that their images fit in memory."""
-    return _portions(snapshot.catalogue.samples.n_rows.reindex(list(sample_ids)))
-
-
 def _still_right(table: pa.Table, wanted: pd.Series) -> pa.Table:
     return table.filter(pc.is_in(table["revision"], pa.array(wanted.to_numpy(), pa.int64())))
 
@@ -147,12 +142,8 @@ class Tables:
 class Derived(Tables):
     """The tables of a snapshot's samples."""
 
-    def __init__(self, snapshot: Snapshot, *, with_cells: bool = True) -> None:  # noqa: ARG002
+    def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot.directory, snapshot.catalogue, snapshot.revisions, snapshot.of)
-        self.snapshot = snapshot
-
-    def publish(self) -> None:
-        refresh(self.directory)
 
 
 def refresh(directory: StoreDirectory) -> pd.DataFrame:

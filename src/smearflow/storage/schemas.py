@@ -102,8 +102,3 @@ TABLES = {
     "types": ("type_batch", TYPES),
     "embeddings": ("type_batch", EMBEDDINGS),
 }
-
-CORRECTIONS = pa.schema(
-    {"action_id": _TEXT, "undoes": _TEXT, "image_id": _TEXT, "content_hash": _TEXT, "x": _DOUBLE, "y": _DOUBLE}
-    | {"label": _TEXT, "who": _TEXT, "when": pa.timestamp("us", "UTC"), "crop": pa.binary()}
-)

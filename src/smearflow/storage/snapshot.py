@@ -11,7 +11,6 @@ from smearflow.differential import copies
 from smearflow.storage import actions, laboratory, schemas, sheet_columns
 from smearflow.storage.catalogue import Catalogue, hashed
 from smearflow.storage.directory import StoreDirectory
-from smearflow.storage.names import distinct_names as distinct_names  # noqa: PLC0414
 
 DUPLICATE = "duplicate"
 _DERIVATION = 3  # raise it when counting changes, and derived tables and reports are made again

@@ -1,4 +1,4 @@
-"""`smearflow.open_store`: read a store, and correct its cells."""
+"""A store's tables, read sample by sample or whole."""
 
 import os
 from collections.abc import Collection
