@@ -30,10 +30,6 @@ class Result:
 
     Attributes
     ----------
-    cells : DataFrame
-        A row for each white cell: `cell` (its number in the masks), `x`, `y`, `label`, `group`, `confidence`,
-        `p_blast`, `counted`, `unfamiliar` and `p_promyelocyte`. With your own model also `custom_label` and
-        `custom_confidence`.
     cell_mask, nucleus_mask : (height, width) array of int
         A pixel holds its cell's number, or 0.
     pixel_size_um : float
@@ -44,7 +40,6 @@ class Result:
 
     def __init__(self, rgb: Rgb, segmented: segmenting.Segmented, cells: Columns) -> None:
         self._rgb, self._segmented, self._columns = rgb, segmented, cells
-        self.cells = pd.DataFrame(cells, copy=False)
         self.cell_mask: Labels = segmented.cell_mask
         self.nucleus_mask: Labels = segmented.nucleus_mask
         self.pixel_size_um = 1 / segmented.px_per_um
@@ -57,6 +52,15 @@ class Result:
 
     def _repr_jpeg_(self) -> bytes:
         return jpeg(self.picture())
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """A row for each white cell.
+
+        Its columns are `cell` (its number in the masks), `x`, `y`, `label`, `group`, `confidence`, `p_blast`,
+        `counted`, `unfamiliar` and `p_promyelocyte`. With your own model also `custom_label` and `custom_confidence`.
+        """
+        return pd.DataFrame(self._columns, copy=False)
 
     @property
     def problem(self) -> str:

@@ -23,6 +23,7 @@ type Box = tuple[slice, slice]
 _MOST_CUT = 0.4  # of a whole cell's diameter may lie along the image's edge: over 98% of it is then in view
 _PLATELET_OFF_CENTRE_UM = 2
 _SUBJECT_SHARE = 1 / 3  # a cell that fills so much of a picture is what it shows, wherever its nucleus lies
+_FEW_CELLS = 8
 _NOTHING_THERE = -9  # as a logit
 _MOST_CELL_NUMBER = 9_999  # higher numbers are those of a slide's regions
 
@@ -75,7 +76,14 @@ class Segmented:
     @cached_property
     def boxes(self) -> dict[int, Box]:
         """Each white cell's bounding box, by its number. The numbers of users' masks may have gaps."""
-        return {number: box for number, box in enumerate(ndimage.find_objects(self.cell_mask), 1) if box}
+        if self.cell_mask.max() > _FEW_CELLS:
+            return {number: box for number, box in enumerate(ndimage.find_objects(self.cell_mask), 1) if box}
+        boxes = {}  # for a few cells, a pass of OpenCV for each is quicker than SciPy's one pass
+        for number in range(1, self.cell_mask.max() + 1):
+            left, top, width, height = cv2.boundingRect((self.cell_mask == number).view(np.uint8))
+            if width:
+                boxes[number] = slice(top, top + height), slice(left, left + width)
+        return boxes
 
     @cached_property
     def cells(self) -> Columns:
