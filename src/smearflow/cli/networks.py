@@ -30,6 +30,7 @@ def build_network(
     leave_out: Annotated[
         list[str] | None, Option(metavar="SET", help="Learn nothing from this set. May be repeated.")
     ] = None,
+    quick: Annotated[bool, Option("--quick", help="The classifier with one fold and no teachers, for a CPU.")] = False,
 ) -> None:
     """Train one of the shipped networks again. Needs the `train` extra."""
     from smearflow.cli.running import started
@@ -37,4 +38,4 @@ def build_network(
     with started(None, None, None) as (terminal, _):
         from smearflow.flows.build_networks import build_network
 
-        terminal.say(f"Wrote {build_network(network, data, out, steps, leave_out)}")
+        terminal.say(f"Wrote {build_network(network, data, out, steps, leave_out, quick)}")

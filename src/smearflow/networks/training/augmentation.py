@@ -4,7 +4,8 @@ Everything works on whole batches, (pictures, 3, height, width) in float32, on w
 RGB runs from 0 to 1. `strength` is (pictures, 1, 1, 1): 1 for the full range, and 0 for no change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from smearflow.networks.training.density import DARKEST_LEVEL, Palette
-from smearflow.networks.training.draws import Draws
+from smearflow.networks.training.draws import Draws, where
 
 OTHER_LABORATORY, INVENTED_DYES, TURNED_HUES = 0.65, 0.5, 0.25  # shares of the pictures, at full strength
 _RIDGE = 0.01
@@ -76,15 +77,19 @@ class Stains:
         share = draw.chance(OTHER_LABORATORY * strength) * draw.uniform(0.5, 1)
         matrix = torch.lerp(self.identity, self._matrix(own, target), share[..., 0])
         matrix = (self.identity + draw.matrix(0.06) * strength[..., 0]) @ matrix
-        od = _mixed(od, matrix) * draw.factor(0.2) ** strength
-        # A camera's tone curve: dark chromatin flattens, or pale cytoplasm fades.
-        od = od.lerp(od.clamp(min=1e-3) ** draw.factor(0.22), draw.chance(0.5 * strength))
-        od = od.lerp(_closed_condenser(od), draw.chance(0.3 * strength))
+        od = _mixed(od, matrix * (draw.factor(0.2) ** strength)[..., 0])
+        od = _sometimes(_tone_curve, od, 0.5 * strength)
+        od = _sometimes(_closed_condenser, od, 0.3 * strength)
         shade = _smooth_noise(od, 3) * draw.uniform(0, 0.08) + _smooth_noise(od, 20) * draw.uniform(0, 0.06)
         glass = glass.lerp(self.glasses[other, :, None, None], share)
         glass = glass.lerp(draw.uniform(0.55, 1.04), draw.chance(0.3 * strength))
         glass = glass * (draw.factor(0.06, 3) * draw.factor(0.06)) ** strength
-        return (glass * (-od.clamp(min=-0.15) - shade * draw.chance(0.4 * strength)).exp()).clamp(0, 1)
+        return (glass.log() - shade * draw.chance(0.4 * strength) - od.clamp(min=-0.15)).exp_().clamp_(0, 1)
+
+
+def _tone_curve(od: Tensor) -> Tensor:
+    """Another camera's: dark chromatin flattens, or pale cytoplasm fades."""
+    return (od.clamp(min=1e-3).log() * Draws.like(od).factor(0.22)).exp()
 
 
 def _closed_condenser(od: Tensor) -> Tensor:
@@ -100,6 +105,10 @@ def _closed_condenser(od: Tensor) -> Tensor:
 
 def turn_hues(rgb: Tensor, strength: Tensor) -> Tensor:
     """Colours that no known laboratory has: the hues turn and shear about the glass's, and now and then vanish."""
+    return _sometimes(_turned_hues, rgb, TURNED_HUES * strength)
+
+
+def _turned_hues(rgb: Tensor) -> Tensor:
     draw = Draws.like(rgb)
     glass = functional.avg_pool2d(rgb, 8).amax(dim=(2, 3), keepdim=True)
     stain = rgb - glass
@@ -108,21 +117,49 @@ def turn_hues(rgb: Tensor, strength: Tensor) -> Tensor:
     quarter_turned = (colour.roll(1, dims=1) - colour.roll(-1, dims=1)) / 3**0.5
     colour = (colour * angle.cos() + quarter_turned * angle.sin()) * draw.factor(0.35) * draw.chance(0.92)
     stain = grey * (1 + draw.normal(0.06, 3)) + colour + _mixed(colour, draw.matrix(0.2))
-    return rgb.lerp((glass + stain).clamp(0, 1), draw.chance(TURNED_HUES * strength))
+    return (glass + stain).clamp(0, 1)
+
+
+def _softened(rgb: Tensor, px_per_um: float) -> Tensor:
+    return blur(rgb, Draws.like(rgb).uniform(0.05, 0.32) * px_per_um)
+
+
+def _noisy(rgb: Tensor) -> Tensor:
+    return rgb + torch.randn_like(rgb) * Draws.like(rgb).uniform(0.003, 0.025)
+
+
+def _sharpened(rgb: Tensor) -> Tensor:
+    draw, grey = Draws.like(rgb), rgb.mean(dim=1, keepdim=True)
+    return rgb + draw.uniform(0.3, 2.0) * (grey - blur(grey, draw.uniform(0.7, 2.5)))
+
+
+def _coarse_colour(rgb: Tensor, px_per_um: float) -> Tensor:
+    """As JPEG keeps it."""
+    grey = rgb.mean(dim=1, keepdim=True)
+    return grey + blur(rgb - grey, Draws.like(rgb).uniform(0.1, 0.25) * px_per_um)
+
+
+def _saturated(rgb: Tensor) -> Tensor:
+    return rgb.mean(dim=1, keepdim=True).lerp(rgb, Draws.like(rgb).factor(0.3))
+
+
+def _contrasted(rgb: Tensor) -> Tensor:
+    rgb = rgb.clamp(0, 1)
+    return rgb.lerp(rgb**2 * (3 - 2 * rgb), Draws.like(rgb).uniform(-0.5, 1))
+
+
+def _sometimes(change: Callable[[Tensor], Tensor], rgb: Tensor, probability: Tensor) -> Tensor:
+    return where(Draws.like(rgb).chance(probability), lambda rows: change(rgb[rows]), rgb)
 
 
 def rephotograph(rgb: Tensor, px_per_um: float, strength: Tensor) -> Tensor:
     """Another lens and camera: softness, noise, coarse colour, and a phone's sharpening, saturation and contrast."""
-    draw = Draws.like(rgb)
-    rgb = blur(rgb, draw.chance(0.55 * strength) * draw.uniform(0.05, 0.32) * px_per_um)
-    rgb = rgb + torch.randn_like(rgb) * draw.chance(0.5 * strength) * draw.uniform(0.003, 0.025)
-    sharpening = draw.chance(0.4 * strength) * draw.uniform(0.3, 2.0)
-    grey = rgb.mean(dim=1, keepdim=True)
-    colour = blur(rgb - grey, draw.chance(0.4 * strength) * draw.uniform(0.1, 0.25) * px_per_um)  # as JPEG keeps it
-    grey = grey + sharpening * (grey - blur(grey, draw.uniform(0.7, 2.5)))
-    rgb = (grey + colour * draw.factor(0.3) ** draw.chance(0.5 * strength)).clamp(0, 1)
-    contrast = draw.chance(0.3 * strength) * draw.uniform(-0.5, 1)
-    return rgb.lerp(rgb**2 * (3 - 2 * rgb), contrast)
+    rgb = _sometimes(partial(_softened, px_per_um=px_per_um), rgb, 0.55 * strength)
+    rgb = _sometimes(_noisy, rgb, 0.5 * strength)
+    rgb = _sometimes(_sharpened, rgb, 0.4 * strength)
+    rgb = _sometimes(partial(_coarse_colour, px_per_um=px_per_um), rgb, 0.3 * strength)
+    rgb = _sometimes(_saturated, rgb, 0.5 * strength)
+    return _sometimes(_contrasted, rgb, 0.3 * strength).clamp(0, 1)
 
 
 def cut_out(rgb: Tensor, cell: Tensor) -> Tensor:

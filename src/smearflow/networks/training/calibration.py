@@ -29,14 +29,14 @@ def embedding_centres(embeddings: Array) -> Array:
     return np.asarray(normalize(KMeans(min(_CENTRES, len(some)), random_state=0).fit(some).cluster_centers_))
 
 
-def unseen_cells(table: pd.DataFrame, learnt: Mask, left_out: str, output: Mapping[str, Array]) -> pd.DataFrame:
+def unseen_cells(table: pd.DataFrame, learnt: Mask, left_out: list[str], output: Mapping[str, Array]) -> pd.DataFrame:
     """One network's logits for the labelled cells that it is to be judged on.
 
-    `held_out` is `lab` for the laboratory that it never saw, and `fold` for other patients or pictures of those that
+    `held_out` is `lab` for the laboratories that it never saw, and `fold` for other patients or pictures of those that
     it did. Only the network that learnt from all of `train` answers for the `val` of laboratories that it saw.
     """
     is_train = (table.split == "train").to_numpy()
-    is_left_out = (table.lab == left_out).to_numpy()
+    is_left_out = table.lab.isin(left_out).to_numpy()
     judged = ~learnt & (table.label != "").to_numpy() & (is_train | is_left_out | learnt[is_train].all())
     cells = table[["lab", "sample", "split", "path"]].assign(
         truth=table.label,

@@ -14,7 +14,7 @@ from smearflow.networks.shipped import CROP_PX, CROP_UM
 from smearflow.networks.training import augmentation, fitting
 from smearflow.networks.training.cell_crops import KEPT_UM, CellCrops
 from smearflow.networks.training.datasets import CUT_OUT
-from smearflow.networks.training.draws import Draws
+from smearflow.networks.training.draws import Draws, Rows, where
 
 _PX_PER_UM = CROP_PX / CROP_UM
 # In a thick film a cell dries small and dark. This is the most, as a log, by which each group's diameter then falls.
@@ -61,7 +61,7 @@ class CellBatches:
         peers = [(is_host & (lab == at)) + 1e-9 * is_host + 1e-18 for at in range(len(names))]
         on_glass = [rows[(lab == at) & ~is_cut_out] for at in range(len(names))]
         self.stains = augmentation.Stains([cells.palette(some) for some in on_glass], self.device)
-        self.layers = self._held(cells.layers[rows]).permute(0, 3, 1, 2)
+        self.layers = self._held(cells.layers[rows]).permute(0, 3, 1, 2).contiguous()
         self.glass = self._held(cells.glass[rows, :, None, None] / 255)
         self.lab, self.allowed, self.weights = self._held(lab), self._held(allowed), self._held(weights)
         self.log_prior = self._held(np.log(_spread(shares) + _LEAST_SHARE))
@@ -82,16 +82,17 @@ class CellBatches:
         """The cells, turned and flipped at random. Beyond `half_box_um` from its centre, each picture is mirrored."""
         draw = Draws.like(cells)
         line = (torch.arange(CROP_PX, device=self.device) - (CROP_PX - 1) / 2) / _PX_PER_UM
-        places = torch.stack(torch.meshgrid(line, line, indexing="xy")) - offset_um
+        places = line - offset_um[..., 0]  # (cells, 2, CROP_PX): along x, and along y
         if half_box_um is not None:
+            half_box_um = half_box_um[..., 0]
             places = half_box_um - ((places + half_box_um) % (4 * half_box_um) - 2 * half_box_um).abs()
         aspect, flip, angle = draw.factor(0.05), 2 * draw.chance(0.5) - 1, draw.uniform(0, 2 * math.pi)
-        x, y = places[:, :1] * aspect * flip, places[:, 1:] / aspect
-        grid = torch.cat([x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()], dim=1)
-        grid = (grid / zoom / (KEPT_UM / 2)).permute(0, 2, 3, 1)
-        layers = self.layers[cells].float() / 255
-        seen = functional.grid_sample(layers, grid, padding_mode="reflection", align_corners=False)
-        masks = seen[:, 3:] * (grid.abs().amax(dim=3) <= 1)[:, None]
+        places = places[..., None] / zoom / (KEPT_UM / 2)
+        x, y = places[:, :1].mT * aspect * flip, places[:, 1:] / aspect
+        u, v = x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()
+        grid = torch.stack([u[:, 0], v[:, 0]], dim=3)
+        seen = functional.grid_sample(self.layers[cells].float(), grid, "bilinear", "reflection", False).div_(255)
+        masks = seen[:, 3:] * (u.abs().maximum(v.abs()) <= 1)
         return _View(augmentation.density(seen[:, :3], self.glass[cells]), masks[:, :1], masks[:, 1:])
 
     def _among_neighbours(self, od: Tensor, cell: Tensor, peers: Tensor, reach_um: Tensor, zoom: Tensor) -> Tensor:
@@ -104,6 +105,13 @@ class CellBatches:
             beside = self._view(others, zoom, distance_um * torch.cat([angle.cos(), angle.sin()], dim=1))
             od = od.lerp(beside.od, _with_rim(beside.cell) * (1 - cell * draw.chance(0.6)) * draw.chance(chance))
         return od
+
+    def _in_colours_of(self, hosts: Tensor, od: Tensor, cell: Tensor) -> Tensor:
+        """A cell that was cut out takes the chromatin's colour of the film that it is pasted into."""
+        draw = Draws.like(od)
+        mean_od = (od * cell).sum(dim=(2, 3), keepdim=True) / (cell.sum(dim=(2, 3), keepdim=True) + 1)
+        usual_od = self.stains.stains[self.lab[hosts], 1:].mean(dim=1)[..., None, None]
+        return (od - mean_od) * draw.uniform(0.8, 1.6) + usual_od * draw.factor(0.15)
 
     def draw(self, size: int) -> Batch:
         """A batch of `size` cells."""
@@ -119,18 +127,18 @@ class CellBatches:
         half_box_um = torch.where(has_outline * draw.chance(_TIGHT) > 0, radius_um + draw.uniform(0, 1.5, 2), 99.0)
 
         own = self._view(cells, zoom * spread.exp(), offset_um, half_box_um)
-        cell = _with_rim(own.cell).lerp(augmentation.blur(own.cell, draw.uniform(0.6, 1)) ** 3, is_cut_out)
+        cell = where(is_cut_out, lambda rows: _without_fringe(own.cell[rows]), _with_rim(own.cell))
         # The same stain lies in a smaller area, while the red cells keep their size.
-        od = own.od * (-spread * draw.uniform(0, 1)).exp()
-        od = od * (1 + (own.cell - own.nucleus).clamp(min=0) * draw.normal(2 * _CYTOPLASM_TINT))
-        od = od + (own.cell - own.nucleus).clamp(min=0) * draw.normal(_CYTOPLASM_TINT / 2, 3)
-        # A cell that was cut out takes the chromatin's colour of the film that it is pasted into.
-        mean_od = (od * own.cell).sum(dim=(2, 3), keepdim=True) / (own.cell.sum(dim=(2, 3), keepdim=True) + 1)
-        usual_od = self.stains.stains[self.lab[hosts], 1].lerp(self.stains.stains[self.lab[hosts], 2], 0.5)
-        recoloured = (od - mean_od) * draw.uniform(0.8, 1.6) + usual_od[..., None, None] * draw.factor(0.15)
-        around = self._view(hosts, zoom, offset_um)
-        elsewhere = torch.lerp(around.od * (1 - _with_rim(around.cell)), od.lerp(recoloured, pasted), cell)
-        od = od.lerp(elsewhere, respread + pasted)
+        cytoplasm = (own.cell - own.nucleus).clamp(min=0)
+        gain = (-spread * draw.uniform(0, 1)).exp() * (1 + cytoplasm * draw.normal(2 * _CYTOPLASM_TINT))
+        tinted = own.od * gain + cytoplasm * draw.normal(_CYTOPLASM_TINT / 2, 3)
+        moved = where(pasted, lambda rows: self._in_colours_of(hosts[rows], tinted[rows], cell[rows]), tinted)
+
+        def in_hosts_film(rows: Rows) -> Tensor:
+            around = self._view(hosts[rows], zoom[rows], offset_um[rows])
+            return torch.lerp(around.od * (1 - _with_rim(around.cell)), moved[rows], cell[rows])
+
+        od = where(respread + pasted, in_hosts_film, moved)
         sources = torch.where(pasted.flatten() > 0, hosts, cells)
         few = slice(round(size * _CROWDED))  # the batch is in random order
         crowded = self._among_neighbours(od[few], cell[few], sources[few], radius_um[few], zoom[few])
@@ -139,8 +147,8 @@ class CellBatches:
         strength = 0.25 + 0.75 * draw.chance(_FULL_STRENGTH - 0.4 * on_black)
         rgb = self.stains.restain(od, self.glass[sources], self.lab[sources], strength)
         rgb = augmentation.rephotograph(augmentation.turn_hues(rgb, strength), _PX_PER_UM, strength)
-        rgb = rgb.lerp(augmentation.cut_out(rgb, own.cell), on_black)
-        return Batch(rgb, self.allowed[cells], self.log_prior[self.lab[cells]])
+        shown = where(on_black, lambda rows: augmentation.cut_out(rgb[rows], own.cell[rows]), rgb)
+        return Batch(shown, self.allowed[cells], self.log_prior[self.lab[cells]])
 
 
 def _spread(rows: Array) -> Array:
@@ -148,4 +156,8 @@ def _spread(rows: Array) -> Array:
 
 
 def _with_rim(mask: Tensor) -> Tensor:
-    return functional.avg_pool2d(functional.max_pool2d(mask, 3, 1, 1), 3, 1, 1)
+    return (2 * augmentation.blur(mask, mask.new_ones(()))).clamp(max=1)
+
+
+def _without_fringe(mask: Tensor) -> Tensor:
+    return augmentation.blur(mask, mask.new_ones(())) ** 4

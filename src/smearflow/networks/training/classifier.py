@@ -20,9 +20,9 @@ from smearflow.networks.training.cell_batches import Batch, CellBatches
 
 STUDENT = "convnext_atto.d2_in1k"
 TEACHERS = ("convnext_tiny.fb_in22k", "convnext_pico.d1_in1k")
-BATCH = 128
+BATCH, QUICK_BATCH = 128, 40
 TEACHER_SHARE = 0.5  # of the student's steps
-_STUDENT_RATE, _TEACHER_RATE = 8e-4, 2.5e-4
+_STUDENT_RATE, _TEACHER_RATE, _QUICK_RATE, _CONTINUED_RATE = 8e-4, 2.5e-4, 4e-4, 1.2e-4
 _MARGIN_PX, _INPUT_PX = 8, 112  # the network sees the crop's middle 21 µm
 _SMOOTHING = 0.03
 _PRIOR_SHARE = 0.7
@@ -117,6 +117,20 @@ def train(batches: CellBatches, steps: int, folder: Path, log: fitting.Log) -> F
         return {"labels": (1 - _DISTILLATION) * _label_loss(logits, batch), "distillation": _DISTILLATION * taught}
 
     fitting.fit(student, losses, steps, _STUDENT_RATE, folder / "student.pt", log)
+    return FromPixels(student)
+
+
+def train_quickly(batches: CellBatches, steps: int, folder: Path, log: fitting.Log, start: Path | None) -> FromPixels:
+    """Train the student on the labels alone. It goes on from the student in the folder `start`, if there is one."""
+    student = Classifier(STUDENT, drop_path=0.0)
+    if start:
+        student.load_state_dict(torch.load(start / "student.pt", map_location="cpu", weights_only=True)["model"])
+
+    def losses() -> dict[str, Tensor]:
+        batch = batches.draw(QUICK_BATCH)
+        return {"labels": _label_loss(_logits(student, batch), batch)}
+
+    fitting.fit(student, losses, steps, _CONTINUED_RATE if start else _QUICK_RATE, folder / "student.pt", log)
     return FromPixels(student)
 
 

@@ -1,5 +1,6 @@
 """Random numbers for a batch of pictures, shaped so that each picture gets its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -37,3 +38,17 @@ class Draws:
     def matrix(self, sd: float) -> Tensor:
         """(pictures, 3, 3), about 0."""
         return sd * torch.randn(self.count, 3, 3, device=self.device)
+
+
+Rows = slice | Tensor
+
+
+def where(chosen: Tensor, change: Callable[[Rows], Tensor], images: Tensor) -> Tensor:
+    """`change(rows)` for the pictures whose `chosen` is 1, and the others as they are.
+
+    A GPU changes them all, which is quicker than waiting to hear which were chosen.
+    """
+    if images.is_cuda:
+        return images.lerp(change(slice(None)), chosen)
+    rows = chosen.flatten().nonzero()[:, 0]
+    return images.index_copy(0, rows, change(rows)) if len(rows) else images
