@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from smearflow.flows.train import evaluate as evaluate
     from smearflow.flows.train import train as train
     from smearflow.flows.validate import validate as validate
+    from smearflow.maintenance.backups import backup as backup
+    from smearflow.maintenance.backups import restore as restore
+    from smearflow.maintenance.opening import open_store as open_store
+    from smearflow.maintenance.overview import status as status
+    from smearflow.maintenance.removal import Removal as Removal
+    from smearflow.maintenance.removal import remove as remove
     from smearflow.pipeline.single_image import analyze_image as analyze_image
     from smearflow.storage.store import Store as Store
-    from smearflow.storage.store import open_store as open_store
     from smearflow.validation.healthy import calibrate as calibrate
 
     __version__: str
@@ -32,8 +37,13 @@ _HOMES = {
     "measure": "analysis.api",
     "analyze": "flows.analyze",
     "reprocess": "flows.analyze",
-    "open_store": "storage.store",
+    "open_store": "maintenance.opening",
     "Store": "storage.store",
+    "status": "maintenance.overview",
+    "remove": "maintenance.removal",
+    "Removal": "maintenance.removal",
+    "backup": "maintenance.backups",
+    "restore": "maintenance.backups",
     "train": "flows.train",
     "evaluate": "flows.train",
     "compare": "flows.compare",
