@@ -27,8 +27,8 @@ PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 def components(mask: Mask, least_area_px: float) -> Labels:
     """The connected regions of at least a given area, numbered from 1."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    kept = stats[:, cv2.CC_STAT_AREA] >= least_area_px
+    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    kept = np.bincount(labels[mask], minlength=count) >= least_area_px  # quicker than OpenCV's own statistics
     kept[0] = False
     return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[np.asarray(labels, np.int32)]
 
@@ -60,6 +60,8 @@ def _seeds(core: Array, within: Mask, rule: SeparationRule, px_per_um: float) ->
     seeds = components((core > lowest) & within, least_px)
     for level in others:
         peaks = components((core > level) & within, least_px)
+        if peaks.max() < 2:
+            continue
         if len(parted := _holders(seeds, peaks)[1]):
             seeds = components(np.where(np.isin(seeds, parted), peaks, seeds) > 0, 0)
     return seeds
@@ -69,6 +71,8 @@ def part(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -> La
     """Number the regions where `body` is positive, giving each core its own. Both maps are logits."""
     labels = components(body > 0, rule.least_area_um2 * px_per_um**2)
     seeds = _seeds(core, labels > 0, rule, px_per_um)
+    if seeds.max() < 2:
+        return labels
     region_of_seed, shared = _holders(labels, seeds)
     boxes = ndimage.find_objects(labels) if len(shared) else []
     count = labels.max()

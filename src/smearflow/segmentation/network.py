@@ -25,7 +25,7 @@ def _giant_platelets(maps: Maps, taken: Labels) -> list[Array]:
 
 def _without_anucleate(cells: Labels, maps: Maps) -> Labels:
     """A piece with no nucleus is some of its neighbour's cytoplasm or, if it is small and alone, no white cell."""
-    areas = np.bincount(cells.ravel()) / maps.px_per_um**2
+    areas = np.bincount(cells[cells > 0], minlength=1) / maps.px_per_um**2
     nuclear = np.bincount(cells[maps.logits[NUCLEUS] > 0], minlength=len(areas)) / maps.px_per_um**2
     bare = np.flatnonzero(nuclear[1:] < _LEAST_NUCLEUS_UM2) + 1
     boxes = ndimage.find_objects(cells) if len(bare) else []
