@@ -7,6 +7,7 @@ PIXEL_SIZE_RANGE_UM = (0.01, 1.0)
 
 
 def check_pixel_size(pixel_size_um: float | None) -> None:
+    """Raise `InputError` for a pixel's width, in µm, that no microscope gives."""
     low, high = PIXEL_SIZE_RANGE_UM
     if pixel_size_um is not None and not low <= pixel_size_um <= high:
         raise InputError(

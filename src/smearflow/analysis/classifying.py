@@ -1,4 +1,4 @@
-"""The second stage: type each cell with the built-in network."""
+"""The second stage: classify each cell with the built-in network."""
 
 from dataclasses import dataclass
 
@@ -14,11 +14,14 @@ _NAMES = np.array(LABELS)
 
 @dataclass(frozen=True)
 class Classified:
+    """The classifier's answers, with a row for each cell."""
+
     probabilities: Array  # (cells, LABELS)
     embeddings: Array
     unfamiliar: Array
 
     def columns(self) -> Columns:
+        """As the columns of the store's `types` table."""
         label, confidence = builtin.decide(self.probabilities)
         return {
             "label": _NAMES[label],
@@ -33,11 +36,13 @@ class Classified:
 
 
 def crops(rgb: Rgb, cells: Columns, px_per_um: float) -> Array:
+    """The classifier's crops, (cells, CROP_PX, CROP_PX, 3), around each cell's `crop_x` and `crop_y`."""
     cut = [builtin.crop(rgb, *point, px_per_um) for point in zip(cells["crop_x"], cells["crop_y"], strict=True)]
     return np.array(cut, np.uint8).reshape(-1, shipped.CROP_PX, shipped.CROP_PX, 3)
 
 
 def classify_crops(cut: Array) -> Classified:
+    """Classify the cells in crops as `crops` cuts them."""
     network, calibration = builtin.load()
     logits, embeddings = builtin.raw_outputs(network, cut)
     unfamiliar = calibration.likeness(embeddings) < calibration.least_likeness

@@ -1,22 +1,9 @@
 """The command that builds the shipped networks."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
-
-if TYPE_CHECKING:
-    pass
-
-_LABELS = "Tables with the columns path and label, or folders with one folder per class."
-PixelSize = Annotated[
-    float | None,
-    Option("--pixel-size", metavar="UM", help="One pixel's width in µm. Default: from metadata, else estimated."),
-]
-Segmenter = Annotated[
-    str | None,
-    Option(metavar="NAME", help="network, contour, threshold, spatial-fuzzy or salp-fuzzy. Default: the method's own."),
-]
 
 commands = Typer()
 

@@ -1,4 +1,4 @@
-"""From the outlining network's maps to numbered objects, at the maps' own resolution."""
+"""From the segmentation network's maps to numbered objects, at the maps' own resolution."""
 
 from typing import NamedTuple
 
@@ -67,7 +67,7 @@ def _seeds(core: Array, within: Mask, rule: SeparationRule, px_per_um: float) ->
     return seeds
 
 
-def part(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -> Labels:
+def separate(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -> Labels:
     """Number the regions where `body` is positive, giving each core its own. Both maps are logits."""
     labels = components(body > 0, rule.least_area_um2 * px_per_um**2)
     seeds = _seeds(core, labels > 0, rule, px_per_um)
@@ -87,8 +87,10 @@ def part(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -> La
 
 
 def white_cells(maps: Array, px_per_um: float) -> Labels:
-    return part(maps[shipped.WHITE], maps[shipped.WHITE_CORE], WHITE_CELLS, px_per_um)
+    """Number the white cells in the logits of all the maps."""
+    return separate(maps[shipped.WHITE], maps[shipped.WHITE_CORE], WHITE_CELLS, px_per_um)
 
 
 def red_cells(maps: Array, px_per_um: float) -> Labels:
-    return part(maps[shipped.RED], maps[shipped.RED_CORE], RED_CELLS, px_per_um)
+    """Number the red cells in the logits of all the maps."""
+    return separate(maps[shipped.RED], maps[shipped.RED_CORE], RED_CELLS, px_per_um)

@@ -1,4 +1,4 @@
-"""Run the outlining network on an image of any size, and find the scale at which to do so."""
+"""Run the segmentation network on an image of any size, and find the scale at which to do so."""
 
 from dataclasses import dataclass
 
@@ -21,6 +21,8 @@ _SCALE_CORRECTION = 0.975  # on held-out cells the network reads sharp images 1%
 
 @dataclass(frozen=True)
 class Maps:
+    """The segmentation network's answer for an image, and the scale at which it was given."""
+
     rgb: Rgb  # the image at about SEGMENTATION_PX_PER_UM
     logits: Array  # (len(MAPS), height, width)
     image_px_per_um: float
@@ -29,6 +31,7 @@ class Maps:
 
     @property
     def px_per_um(self) -> float:
+        """The scale of the maps themselves."""
         return self.image_px_per_um * self.zoom
 
 

@@ -1,4 +1,4 @@
-"""The default segmenter: the outlining network's white cells, drawn at the image's own resolution."""
+"""The default segmenter: the segmentation network's white cells, drawn at the image's own resolution."""
 
 import cv2
 import numpy as np
@@ -67,6 +67,7 @@ def _without_specks(mask: Array, px_per_um: float) -> Array:
 
 
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
+    """The cell mask and the nucleus mask of an image, from its maps. Both number the cells from 1."""
     small = _without_anucleate(instances.white_cells(maps.logits, maps.px_per_um), maps)
     white_count = int(small.max())
     for number, outline in enumerate(_giant_platelets(maps, small), white_count + 1):
