@@ -14,6 +14,8 @@ NEW, IN_REVIEW, SIGNED, CHANGED = "new", "in_review", "signed", "changed"
 COLUMNS = ["review_state", "signed_by", "signed_at", "last_signed_by", "last_signed_at", "comment", "own_classes"]
 _TIME = "datetime64[us, UTC]"
 _SIGNED_FIGURES = ("screen", "n_images", "n_refused", "n_pending", "n_to_review", "n_red_cells")
+# Warnings can name other samples, which must leave no trace when they are removed.
+_NOT_KEPT = ["warnings", "review_state", "signed_by", "signed_at", "last_signed_by", "last_signed_at"]
 _KEPT_OF_CELLS = ["x", "y", "label", "own_class", "counted", "model_label", "corrected_by", "remark"]
 
 
@@ -49,7 +51,7 @@ def result(snapshot: Snapshot, sample: pd.Series, cells: pd.DataFrame) -> str:
     """What is kept with a signature, as JSON: the sample's row and each cell's place and label."""
     hashes = snapshot.with_results.groupby("image_id").content_hash.first()
     kept = cells[_KEPT_OF_CELLS].assign(content_hash=cells.image_id.map(hashes))
-    row = sample.drop([name for name in COLUMNS if name not in ("comment", "own_classes")], errors="ignore")
+    row = sample.drop(_NOT_KEPT, errors="ignore")
     return json.dumps(
         {
             "sample": json.loads(row.to_json(date_format="iso")),

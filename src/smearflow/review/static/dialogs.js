@@ -57,7 +57,9 @@ export async function askRemark(text, cells) {
 export async function askText(text) {
   const area = byId("comment");
   area.value = text;
-  area.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && area.form.requestSubmit();
+  area.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) area.form.requestSubmit();
+  };
   return (await ask("comment-dialog"))?.comment ?? null;
 }
 
