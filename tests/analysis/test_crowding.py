@@ -19,7 +19,7 @@ def few(monkeypatch):
 def test_two_cores_part_however_high_the_saddle_and_a_faint_third_keeps_its_own(saddle, peak):
     along = np.interp(np.arange(160), [0, 25, 50, 75, 105, 130, 159], [0.05, peak, saddle, peak, 0.05, 0.5, 0.05])
     core = logit(np.tile(along, (30, 1)))
-    labels = instances.part(np.ones_like(core), core, instances.WHITE_CELLS, 4)
+    labels = instances.separate(np.ones_like(core), core, instances.WHITE_CELLS, 4)
     assert sorted(labels[15, [25, 75, 130]]) == [1, 2, 3] == list(np.unique(labels))
 
 

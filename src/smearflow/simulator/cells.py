@@ -16,6 +16,7 @@ _AZURE = (0.5, 0.85, 0.22)
 
 
 def red_cell(rng: Generator) -> Patch:
+    """A normal red cell, with its central pallor."""
     patch, radius = Patch(rng, 4.8), rng.normal(RED_CELL_UM / 2, 0.15)
     depth = patch.blob(radius, stretch=rng.uniform(1, 1.06), wobble=0.01)
     pallor = np.exp(-((np.abs(patch.points - rng.normal(0, 0.2)) / rng.uniform(1.2, 1.7)) ** 3))
@@ -26,6 +27,7 @@ def red_cell(rng: Generator) -> Patch:
 
 
 def platelet(rng: Generator) -> Patch:
+    """A platelet of the usual size."""
     patch = Patch(rng, 2.4)
     depth = patch.blob(rng.uniform(1.0, 1.5), stretch=rng.uniform(1, 1.2), wobble=0.06)
     patch.paint(depth, (0.3, 0.42, 0.08))
@@ -121,6 +123,7 @@ WHITE_CELLS: dict[str, Callable[[Patch], None]] = {
 
 
 def white_cell(rng: Generator, label: str) -> Patch:
+    """A white cell of one of the types that can be drawn, with its masks."""
     patch = Patch(rng, 9.5)
     WHITE_CELLS[label](patch)
     return patch

@@ -11,6 +11,8 @@ PX_PER_UM = 10.0
 
 
 class Patch:
+    """A square that reaches `radius_um` from its middle, at PX_PER_UM."""
+
     def __init__(self, rng: Generator, radius_um: float) -> None:
         self.rng = rng
         half = round(radius_um * PX_PER_UM)
@@ -50,8 +52,10 @@ class Patch:
         )
 
     def sprinkle(self, depth_um: Array, colour: ArrayLike, grains: Array) -> None:
+        """Add granules of a colour inside a shape."""
         self.density += (np.clip(depth_um / 0.2, 0, 1) * grains)[..., None] * np.asarray(colour, np.float32)
 
 
 def rim(depth_um: Array, width_um: float) -> Array:
+    """1 at a shape's edge, fading inwards over `width_um`."""
     return np.exp(-np.maximum(depth_um, 0) / width_um)
