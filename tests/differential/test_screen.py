@@ -85,7 +85,7 @@ def test_erythroblasts_smudges_and_platelets_are_outside_the_denominator_and_own
         ({"eosinophil": 70, "segmented_neutrophil": 20, "lymphocyte": 10}, {}, "flagged", "excess of eosinophils"),
         (HEALTHY | {"lymphocyte": 500}, {}, "flagged", "excess of lymphocytes"),
         (HALF | {"monocyte": 32}, {}, "flagged", "excess of monocytes"),
-        (HALF | {"monocyte": 24, "blast": 4}, {}, "flagged", "monocytes and blasts together"),
+        (HALF | {"monocyte": 26, "blast": 2}, {}, "flagged", "monocytes and blasts together"),
         (HALF | {"monocyte": 20}, {}, "inconclusive", "possible excess of monocytes"),
         (HEALTHY | {"smudge": 120}, {}, "flagged", "excess of smudge cells"),
         (HEALTHY | {"erythroblast": 25}, {}, "flagged", "excess of erythroblasts"),

@@ -46,6 +46,12 @@ def test_a_table_of_some_types_is_not_scaled_up(read, text):
     assert read(text).first.blast["a"] == 12
 
 
+def test_a_blank_is_none_seen_but_a_value_that_is_not_known_is_no_zero(read):
+    table = read("sample,neut %,lymph %,mono %,blast %\na,60,30,10,\nb,n/a,30,10,0\nc,,30,10,0")
+    assert table.first.blast.to_dict() == {"a": 0, "c": 0}
+    assert [remark[:6] for remark in table.remarks[:2]] == ["Row 3:", "Row 4:"]
+
+
 def test_other_white_cells_are_in_the_denominator_and_unknown_columns_are_named(read):
     table = read("sample,neutrophils,lymphocytes,monocytes,plasma cells,ward\na,100,50,10,40,4")
     assert table.first.neutrophil["a"] == 50

@@ -122,7 +122,10 @@ def screen(sample: Sample, fit: ScreenFit, band: AgeBand, least_cells: int) -> V
     promyelocytes, blasts = list(_promyelocyte_flags(sample, fit)), list(_blast_flags(sample, fit))
     if blasts and sample["blast_pct"] >= ACUTE_PCT:
         blasts.append(f"Blasts are at or above {ACUTE_PCT}%, the classical mark of acute leukaemia.")
-    certain, possible = excess.find(sample, band)
+    unexplained = sample
+    if blasts or promyelocytes:  # they have their sentence, and need not be named again with the monocytes
+        unexplained = {**sample, "n_blast": 0, "n_promyelocyte": 0}
+    certain, possible = excess.find(unexplained, band)
     flags = promyelocytes + blasts + certain
 
     doubts = list(_missing_evidence(sample, least_cells))

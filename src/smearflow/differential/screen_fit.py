@@ -16,8 +16,10 @@ METADATA_KEY = "screen"  # in the shipped classifier
 HEALTHY_BLOOD = {"neutrophil": 0.60, "lymphocyte": 0.30, "monocyte": 0.06, "eosinophil": 0.03, "basophil": 0.01}
 
 # What is asked of every classifier. The thresholds and rates that meet it are fitted.
-_REVIEW_THRESHOLDS = np.arange(0.10, 0.501, 0.01)  # a cell that is likelier immature than not is always reviewed
+_REVIEW_THRESHOLDS = np.arange(10, 51) / 100  # a cell that is likelier immature than not is always reviewed
 _REVIEWED_IN_HEALTH = 0.001  # one cell in every fifth healthy sample of 200
+_REVIEWED_IN_NEW_LABORATORY = 0.01
+_FULL_LABORATORY = 1000  # cells, below which a laboratory weighs less
 _SURE_SHARE_OF_BLASTS = 0.6
 _HARD_PATIENT_QUANTILE = 0.05
 _LEAST_CELLS_OF_PATIENT = 10
@@ -38,7 +40,7 @@ class ScreenFit:
     suspect_rate, sure_rate : float
         The shares of a healthy person's white cells that are suspect, and that reach `sure_from`.
     promyelocyte_rate : float
-        The share of other cells that are classified as promyelocytes.
+        The share of leukaemia patients' other cells that are classified as promyelocytes.
     sensitivity : float
         The share of a hard patient's blasts and promyelocytes that are suspect, or are classified as monocytes.
     """
@@ -80,36 +82,46 @@ def is_suspect(cells: pd.DataFrame, review_from: float) -> pd.Series:
 
 def _with_defaults(predictions: pd.DataFrame) -> pd.DataFrame:
     table = predictions.reset_index(drop=True)
-    for name in ("lab", "sample", "label"):
+    for name in ("lab", "sample", "label", "held_out"):
         table[name] = table[name].fillna("") if name in table else ""
     table["group"] = table.truth.map(GROUP_OF).fillna(table.truth)
+    table["in_leukaemia_lab"] = table.lab.isin(table.lab[table.truth == "blast"])
     return table
 
 
 def _healthy(table: pd.DataFrame) -> pd.DataFrame:
-    """Mature cells, with a `weight` that puts their types in the proportions of blood.
+    """Mature cells, with a `weight` that puts their types in the proportions of blood, and laboratories on a par.
 
     Those of leukaemia patients are often atypical, so laboratories with blasts are used only if there is no other.
     """
     mature = table[table.group.isin(list(HEALTHY_BLOOD)) & immaturity(table).notna()]
-    without_blasts = mature[~mature.lab.isin(table.lab[table.truth == "blast"])]
-    if len(without_blasts):
-        mature = without_blasts
+    if not mature.in_leukaemia_lab.all():
+        mature = mature[~mature.in_leukaemia_lab]
+    laboratory = [mature.lab, mature.held_out]
+    of_type = mature.group.groupby([*laboratory, mature.group]).transform("size")
+    in_all = mature.group.groupby(laboratory).transform("size")
     share_in_blood = mature.group.map(HEALTHY_BLOOD).astype(float)
-    return mature.assign(weight=share_in_blood / mature.groupby("group").group.transform("size"))
+    return mature.assign(weight=share_in_blood / of_type * in_all.clip(upper=_FULL_LABORATORY))
+
+
+def _share(hits: pd.Series, weights: pd.Series | None) -> float:
+    return float(np.average(hits, weights=weights)) if len(hits) else 0.0
 
 
 def _rate(hits: pd.Series, weights: pd.Series | None, fallback: float | None) -> float:
     """A weighted share that is never zero, and that leans on the fallback where there are few cells."""
-    count = float(np.average(hits, weights=weights)) * len(hits) if len(hits) else 0.0
+    count = _share(hits, weights) * len(hits)
     if fallback is None:
         return (count + 1) / (len(hits) + 2)
     return (count + _WEIGHT_OF_FALLBACK * fallback) / (len(hits) + _WEIGHT_OF_FALLBACK)
 
 
 def _review_threshold(healthy: pd.DataFrame) -> float:
+    """The lowest that asks little enough of a person, in laboratories that the classifier knows and in new ones."""
+    is_new = healthy.held_out == "lab"
+    asked = [(healthy[~is_new], _REVIEWED_IN_HEALTH), (healthy[is_new], _REVIEWED_IN_NEW_LABORATORY)]
     for threshold in _REVIEW_THRESHOLDS:
-        if np.average(immaturity(healthy) >= threshold, weights=healthy.weight) <= _REVIEWED_IN_HEALTH:
+        if all(_share(immaturity(cells) >= threshold, cells.weight) <= most for cells, most in asked):
             break
     return float(threshold)
 
@@ -131,7 +143,8 @@ def fit(predictions: pd.DataFrame, fallback: ScreenFit | None = None) -> ScreenF
     ----------
     predictions : DataFrame
         A row per cell, with `truth` (a label or a coarse label), `p_blast` and `p_promyelocyte` (null if the cell was
-        not found), and where known the classifier's `label`, and `lab` and `sample`.
+        not found), and where known the classifier's `label`, `lab`, `sample`, and `held_out`, which is `lab` for a
+        cell of a laboratory that the classifier never saw.
     fallback : ScreenFit, optional
         What holds where the table has too few cells to say. Without it the table needs mature cells, and ten blasts
         of one patient.
@@ -151,7 +164,7 @@ def fit(predictions: pd.DataFrame, fallback: ScreenFit | None = None) -> ScreenF
     table = _with_defaults(predictions)
     healthy = _healthy(table)
     immature = table[table.truth.isin(IMMATURE)]
-    others = table[~table.truth.isin([*IMMATURE, "immature_granulocyte"]) | (table.truth == "blast")]
+    others = table[table.in_leukaemia_lab & ~table.truth.isin(["promyelocyte", "immature_granulocyte"])]
 
     if fallback is None:
         review_from = _review_threshold(healthy)

@@ -21,8 +21,8 @@ _COLUMNS = ["model_version", "cells", "suspect_pct", "suspect_pct_before"]
 def _cells_by_model(store: Store, healthy: Collection[str]) -> dict[str, pd.DataFrame]:
     """The samples' counted white cells as each model gave them, before any review."""
     samples = pd.concat([store.samples(name) for name in healthy]).drop_duplicates("sample_id")
-    for name in samples["sample"][samples.n_confirmed_blast + samples.n_confirmed_promyelocyte > 0]:
-        raise InputError(f"A person confirmed a blast or promyelocyte in {name}, so it cannot stand for healthy blood.")
+    if (ill := samples["sample"][samples.n_confirmed_blast + samples.n_confirmed_promyelocyte > 0]).size:
+        raise InputError(f"A person confirmed a blast or promyelocyte in {ill.iloc[0]}, so it is no healthy sample.")
     if samples.model_version.nunique() > 1 or samples.n_pending.any():
         raise InputError("These samples were not all analysed by one model. Run `smearflow reprocess` first.")
     snapshot = store.snapshot_of(samples.sample_id).without_work()
@@ -65,8 +65,10 @@ def calibrate(store: str | os.PathLike[str], healthy: Collection[str]) -> pd.Dat
     """
     opened = open_store(store)
     names = [healthy] if isinstance(healthy, str) else list(healthy)
-    fits, rows = laboratory.own_fits(opened.directory) if names else {}, []
-    for version, cells in _cells_by_model(opened, names).items() if names else ():
+    fits = laboratory.own_fits(opened.directory) if names else {}
+    by_model = _cells_by_model(opened, names) if names else {}
+    rows = []
+    for version, cells in by_model.items():
         before = screening.fit_of(opened.directory, version)
         _check(cells, before)
         fits[version] = screen_fit.with_own_false_calls(before, cells)

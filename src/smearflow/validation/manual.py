@@ -14,6 +14,7 @@ from smearflow.validation.columns import TOTAL, Column, is_leukaemia, understand
 ASSUMED_CELLS = 100  # behind percentages, where the table does not say
 _ROUNDING = 3  # points by which a whole differential may miss 100
 _IN_EVERY_DIFFERENTIAL = {"neutrophil", "lymphocyte", "monocyte"}
+_NONE_SEEN = ("", "-", "–", "—")
 _READER_COLUMNS = ("reader", "observer", "rater")
 _DIAGNOSIS_COLUMNS = ("diagnosis", "dx", "final_diagnosis")
 
@@ -55,54 +56,102 @@ def _one_unit(columns: list[Column], location: str) -> list[Column]:
     return [column for column in columns if column not in white or column.is_percent == (in_percent >= plain)]
 
 
-def _values(table: pd.DataFrame, columns: list[Column], location: str) -> pd.DataFrame:
+def _rows(lines: pd.Index) -> str:
+    return f"{'Row' if len(lines) == 1 else 'Rows'} {', '.join(map(str, lines))}"
+
+
+def _values(table: pd.DataFrame, columns: list[Column], location: str, remarks: list[str]) -> pd.DataFrame:
     """A column for each meaning, and a row for each sample that this reader counted."""
     found = pd.DataFrame({column.name: tables.numbers(table, column.name, location) for column in columns})
-    for name in found.columns[(found < 0).any()]:
-        raise InputError(f"{location}, row {found[name].idxmin()}: {name} is below zero.")
-    values = found.T.groupby([column.meaning for column in columns]).sum(min_count=1).T
+    if (negative := found.columns[(found < 0).any()]).size:
+        raise InputError(f"{location}, row {found[negative[0]].idxmin()}: {negative[0]} is below zero.")
+    white = [column.name for column in columns if column.meaning not in (TOTAL, *NOT_WHITE)]
+    counted = found[white].notna().any(axis=1)
+    unknown = counted & (found[white].isna() & ~table[white].isin(_NONE_SEEN)).any(axis=1)
+    if unknown.any():
+        remarks.append(f"{_rows(table.index[unknown])}: a count is marked as not known, so no share is compared.")
+
+    values = found[counted & ~unknown].T.groupby([column.meaning for column in columns]).sum(min_count=1).T
     for coarse, members in COARSE.items():
         parts = values.filter(members)
         if coarse in values and parts.shape[1] and np.allclose(values[coarse].fillna(0), parts.sum(axis=1), atol=0.15):
             values = values.drop(columns=coarse)  # a subtotal
-    return values[values.drop(columns=[TOTAL, *NOT_WHITE], errors="ignore").notna().any(axis=1)]
+    return values
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """One reader's numbers, by row of the table."""
+
+    white: pd.DataFrame  # by label or coarse label
+    beside: pd.Series  # erythroblasts, smudge cells and platelets
+    stated: pd.Series  # the `total`, or null
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        return self.white.T.groupby(lambda name: GROUP_OF.get(name, name)).sum().T
+
+    @property
+    def listed(self) -> pd.Series:
+        return self.white.sum(axis=1)
+
+    @property
+    def is_whole_differential(self) -> bool:
+        return set(self.groups) >= _IN_EVERY_DIFFERENTIAL
+
+    @property
+    def makes_100(self) -> pd.Series:
+        return ((self.listed - 100).abs() <= _ROUNDING) | ((self.listed + self.beside - 100).abs() <= _ROUNDING)
+
+
+def _whole_of_percentages(sums: _Sums, marked: bool, location: str, remarks: list[str]) -> pd.Series:
+    """What stands for all the white cells. Without a % sign, a whole differential may be in any unit."""
+    scalable = sums.is_whole_differential and not marked
+    if not scalable and (too_high := sums.listed[sums.listed > 100 + _ROUNDING]).size:
+        raise InputError(
+            f"{location}, row {too_high.index[0]}: the white cells' percentages add up to {too_high.iloc[0]:g}."
+        )
+    odd = ~sums.makes_100
+    if sums.is_whole_differential and odd.any() and (marked or not odd.all()):
+        remarks.append(f"{_rows(odd.index[odd])}: the percentages do not add up to 100. Is a value missing?")
+    if sums.stated.isna().any():
+        remarks.append(f"Percentages are taken to be of {ASSUMED_CELLS} cells. A column `total` can say otherwise.")
+    return sums.listed.where(sums.makes_100 | scalable, 100)
+
+
+def _whole_of_counts(sums: _Sums, location: str, remarks: list[str]) -> pd.Series:
+    """The white cells counted. A `total` above the table's sums has cells of types that it does not list."""
+    if sums.stated.isna().any() and not sums.is_whole_differential:
+        if sums.groups.shape[1] < 2:
+            raise InputError(
+                f"{location} counts only {sums.white.columns[0]}, which makes no share. Add the other types, or a "
+                "column `total`, or put % in the header."
+            )
+        remarks.append(f"Shares are of the types that the table lists: {', '.join(sums.white.columns)}.")
+    return sums.stated.where(sums.stated > sums.listed + sums.beside, sums.listed)
 
 
 def _shares(table: pd.DataFrame, columns: list[Column], location: str, remarks: list[str]) -> pd.DataFrame:
-    columns = [
-        column._replace(is_percent=tables.is_percent(table, column.name) or column.is_percent) for column in columns
-    ]
+    columns = [each._replace(is_percent=each.is_percent or tables.is_percent(table, each.name)) for each in columns]
     columns = _one_unit(columns, location)
-    values = _values(table, columns, location)
-    white = values.drop(columns=[TOTAL, *NOT_WHITE], errors="ignore").fillna(0)
-    groups = white.T.groupby(lambda name: GROUP_OF.get(name, name)).sum().T
-    listed, beside = white.sum(axis=1), values.filter(NOT_WHITE).sum(axis=1)
-    stated = values[TOTAL].where(values[TOTAL] > 0) if TOTAL in values else pd.Series(np.nan, values.index)
+    values = _values(table, columns, location, remarks)
+    stated = values.reindex(columns=[TOTAL])[TOTAL]
+    sums = _Sums(
+        white=values.drop(columns=[TOTAL, *NOT_WHITE], errors="ignore").fillna(0),
+        beside=values.filter(NOT_WHITE).sum(axis=1),
+        stated=stated.where(stated > 0),
+    )
 
-    is_whole = set(groups) >= _IN_EVERY_DIFFERENTIAL
-    has_decimals = bool((white % 1 != 0).any(axis=None))
-    marked = any(column.is_percent for column in columns if column.meaning in white)
-    makes_100 = ((listed - 100).abs() <= _ROUNDING) | ((listed + beside - 100).abs() <= _ROUNDING)
-    if marked or has_decimals or (is_whole and makes_100.all()):
-        for line in listed.index[listed > 100 + _ROUNDING] if marked or not is_whole else []:
-            raise InputError(f"{location}, row {line}: the white cells' percentages add up to {listed[line]:g}.")
-        whole = listed.where(makes_100 | (is_whole and not marked), 100)
-        counted = stated.fillna(ASSUMED_CELLS if marked or has_decimals else listed)
-        if stated.isna().any() and (marked or has_decimals):
-            remarks.append(f"Percentages are taken to be of {ASSUMED_CELLS} cells. A column `total` can say otherwise.")
+    marked = any(column.is_percent for column in columns if column.meaning in sums.white)
+    has_decimals = bool((sums.white % 1 != 0).any(axis=None))
+    only_total_differs = sums.is_whole_differential and sums.makes_100.all() and sums.stated.notna().all()
+    if marked or has_decimals or only_total_differs:
+        whole, counted = _whole_of_percentages(sums, marked, location, remarks), sums.stated.fillna(ASSUMED_CELLS)
     else:
-        if groups.shape[1] < 2 and stated.isna().any():
-            raise InputError(
-                f"{location} counts only {white.columns[0]}, which makes no share. Add the other types, or a column "
-                "`total`, or put % in the header."
-            )
-        whole = counted = stated.where(stated > listed + beside, listed)
-        if not is_whole and stated.isna().any():
-            remarks.append(f"Shares are of the types that the table lists: {', '.join(white.columns)}.")
-    whole = whole.where(whole > 0)
-    shares = groups.filter(WHITE_GROUPS).assign(immature=white.filter(IMMATURE).sum(axis=1, min_count=1))
-    shares = shares.div(whole, axis=0).mul(100).assign(n_counted=counted.round())
-    return shares.set_axis(table.loc[shares.index, "sample"])[whole.notna().to_numpy()]
+        whole = counted = _whole_of_counts(sums, location, remarks)
+    shares = sums.groups.filter(WHITE_GROUPS).assign(immature=sums.white.filter(IMMATURE).sum(axis=1, min_count=1))
+    shares = shares.div(whole, axis=0).mul(100).assign(n_counted=counted.round())[whole > 0]
+    return shares.set_axis(table.loc[shares.index, "sample"])
 
 
 def _by_reader(table: pd.DataFrame, location: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -110,9 +159,9 @@ def _by_reader(table: pd.DataFrame, location: str) -> tuple[pd.DataFrame, pd.Dat
     reader = next((name for name in _READER_COLUMNS if name in table), None)
     again = table.duplicated(["sample", reader] if reader else "sample")
     turn = table.groupby("sample").cumcount()
-    for line in table.index[again | (turn > 1)]:
+    if (extra := table["sample"][again | (turn > 1)]).size:
         raise InputError(
-            f"{location}, row {line}: the sample {table.at[line, 'sample']} comes again. Give it one row, or one for "
+            f"{location}, row {extra.index[0]}: the sample {extra.iloc[0]} comes again. Give it one row, or one for "
             "each of two readers, with a column `reader`."
         )
     return table[turn == 0], table[turn == 1]
@@ -150,8 +199,8 @@ def read(location: str) -> Manual:
         If a value is no number, or the table can be read in two ways.
     """
     table = tables.read_table(location, ["sample"])
-    for line in table.index[table["sample"] == ""]:
-        raise InputError(f"{location}, row {line}: the sample is blank.")
+    if (blank := table.index[table["sample"] == ""]).size:
+        raise InputError(f"{location}, row {blank[0]}: the sample is blank.")
     understood = {name: understand(name) for name in table.columns}
     columns = [column for column in understood.values() if column]
     remarks: list[str] = []

@@ -64,7 +64,7 @@ def agreement(pairs: pd.DataFrame, figures: Figures) -> bytes:
         A PNG file.
     """
     figure = Figure((6.4, 3.0), dpi=150)
-    figure.subplots_adjust(left=0.085, right=0.985, bottom=0.16, top=0.96, wspace=0.3)
+    figure.subplots_adjust(left=0.1, right=0.985, bottom=0.16, top=0.96, wspace=0.3)
     left, right = figure.subplots(1, 2)
     _regression(left, pairs, figures)
     _differences(right, pairs, figures)
