@@ -74,9 +74,9 @@ def test_a_run_logs_figures_and_pictures_and_a_new_model_segments_nothing(
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
-        ("cascade", {}),
-        ("texture-svm", {}),
-        ("selected-svm", {"select": "10"}),
+        pytest.param("cascade", {}, marks=pytest.mark.slow),
+        pytest.param("texture-svm", {}, marks=pytest.mark.slow),
+        pytest.param("selected-svm", {"select": "10"}, marks=pytest.mark.slow),
         ("texture-svm", {"estimator": "forest", "segmenter": "network", "features": "embedding,cell_area_um2"}),
         pytest.param("fine-tune", {"backbones": "plain", "epochs": 15}, marks=[needs_torch, pytest.mark.slow]),
     ],

@@ -9,7 +9,7 @@ import smearflow
 from smearflow.storage import scores
 from smearflow.tracking.registry import Registry
 
-CELLS = {"AML": ["blast"] * 3 + ["lymphocyte"], "APL": ["promyelocyte"] * 3 + ["lymphocyte"]}
+CELLS = {"AML": ["blast"] * 3 + ["lymphocyte"], "APL": ["monocyte"] * 3 + ["lymphocyte"]}
 DIAGNOSES = {f"p{number}": "APL" if number % 2 else "AML" for number in range(8)}
 
 

@@ -57,17 +57,20 @@ def test_only_a_version_that_does_no_worse_becomes_champion_unless_it_is_promote
     worse = inline(smearflow.train, swapped, store, name="ourlab")
     assert (worse.registered, worse.champion) == ("ourlab/2", False)
     assert "against 100.0% on their 3 blasts" in worse.remarks[-1]
-    assert (
-        "neither has learnt from"
-        in inline(smearflow.train, table[table.split == "train"], store, name="ourlab").remarks[-1]
-    )
     assert [version(store, name) for name in ("ourlab", "models:/ourlab@champion", "models:/ourlab/2")] == [1, 1, 2]
     for _ in range(2):
         assert promote("ourlab/2", store) == "ourlab/2"
     Tracker(str(store)).client.set_registered_model_alias("ourlab", "old", 1)
     assert (version(store, "ourlab"), version(store, "ourlab@old")) == (2, 1)
     promote("ourlab@old", store)
-    assert inline(smearflow.train, table, store, name="ourlab").champion
+    # With no test cells of its own, it meets those of the champion.
+    again = inline(smearflow.train, table[table.split == "train"], store, name="ourlab")
+    assert again.champion
+    assert "9 earlier test cells" in again.remarks[-1]
+    assert (
+        "neither has learnt from"
+        in inline(smearflow.train, table[table.split == "train"], store, name="ourlab").remarks[-1]
+    )
     for wrong, cause in (("ourlab", "which version"), ("ourlab/9", "Choose among ourlab/1"), ("a/b", "names no model")):
         with pytest.raises(smearflow.InputError, match=cause):
             promote(wrong, store)

@@ -26,6 +26,7 @@ from smearflow.storage import examples, models
 from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.examples import Examples
 from smearflow.storage.index import EXAMPLES, Index, digest
+from smearflow.storage.removed import Removed
 from smearflow.tasks.describe import describe_batch
 
 _IMAGES_PER_BATCH = 64
@@ -44,14 +45,20 @@ class Extractor:
         return pd.concat([Index(self.directory).current(), Index(self.directory, EXAMPLES).current()])
 
     def fingerprinted(self, labels: pd.DataFrame) -> pd.DataFrame:
-        """The label table with each file's size, time and content hash."""
+        """The label table with each file's size, time and content hash, less the images that were removed."""
         files = pd.DataFrame([discovery.describe(path) for path in labels.path.unique()])
         files = discovery.fingerprint(files.astype({"path": "str", "unreadable": "str"}), self._known())
         if len(wrong := files[files.kind != IMAGE]):
             raise InputError(
                 f"{wrong.path.iloc[0]}: {wrong.unreadable.iloc[0] or 'a slide cannot be a labelled image.'}"
             )
-        return labels.merge(files[_FILE], on="path", how="left")
+        removed = Removed.read(self.directory)
+        withdrawn = files.content_hash.map(removed.mark).isin(removed.marks)
+        if withdrawn.all():
+            raise InputError("All of these images were removed from the store, so it does not take them again.")
+        if withdrawn.any():
+            watcher().remarked(f"{withdrawn.sum()} labelled images that were removed from the store are left out.")
+        return labels.merge(files.loc[~withdrawn, _FILE], on="path")
 
     def at_hand(self, labels: pd.DataFrame) -> pd.DataFrame:
         """Those rows of a table with `content_hash` whose image is still where the store last saw it, with its file."""

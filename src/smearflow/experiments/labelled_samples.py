@@ -84,6 +84,10 @@ def _matched(store: Store, given: pd.DataFrame | None, column: str) -> tuple[pd.
             )
         return rows, []
     name = "sample" if (given["sample"] != "").all() else "patient"
+    if name == "sample":  # "p7" stands for "day1/p7", if no other sample ends so
+        endings = known["sample"].str.replace(r".*/", "", regex=True)
+        by_ending = ~known["sample"].isin(given["sample"]) & ~endings.duplicated(keep=False)
+        known["sample"] = known["sample"].mask(by_ending, endings)
     rows = known[known[name] != ""].merge(given, on=name, suffixes=("", "_given"))
     if name == "sample":
         rows["patient"] = rows.patient_given.where(rows.patient_given != "", rows.patient)

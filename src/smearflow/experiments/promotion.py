@@ -10,7 +10,7 @@ from smearflow.errors import InputError
 from smearflow.evaluation.champion import Figure
 from smearflow.evaluation.score import Score
 from smearflow.report.publishing import publish
-from smearflow.storage import scores
+from smearflow.storage import models
 from smearflow.storage.directory import open_directory
 from smearflow.storage.store import Store
 from smearflow.tracking import registry
@@ -37,11 +37,11 @@ def _judged(
     return True, f"it does no worse than {present_name}: {'; '.join(map(str, figures))}"
 
 
-def _promote(models: registry.Registry, address: str) -> str:
-    version, before = models.resolve(address), scores.champions(models.directory)
-    models.promote(version)
-    if before or scores.champions(models.directory):  # per-sample models change the tables and reports at once
-        publish(Store(models.directory))
+def _promote(registered: registry.Registry, address: str) -> str:
+    version, scored_before = registered.resolve(address), models.champions(registered.directory)
+    registered.promote(version)
+    if version.name in scored_before | models.champions(registered.directory):  # its scores show at once
+        publish(Store(registered.directory))
     return f"{version.name}/{version.version}"
 
 
@@ -62,12 +62,12 @@ def register(
     compare : callable
         Given the present champion, or the built-in model, gives figures of both on what neither learnt from.
     """
-    models = registry.Registry(store)
-    present = models.champion(name)
+    registered = registry.Registry(store)
+    present = registered.champion(name)
     if present:
         present_name = f"{name}/{present.version}"
         try:
-            result.champion, reason = _judged(model, Model.from_files(models.files(present)), present_name, compare)
+            result.champion, reason = _judged(model, Model.from_files(registered.files(present)), present_name, compare)
         except InputError as error:  # the new model must not be lost over a fault of the old one
             result.champion, reason = False, f"it could not be compared with {present_name}. {str(error).rstrip('.')}"
     elif model.other_question:
@@ -75,10 +75,10 @@ def register(
     else:
         result.champion, reason = _judged(model, builtin_model(), "the built-in model", compare)
     verdict = f"It is {'the' if result.champion else 'not the'} champion, since {reason}."
-    result.registered = f"{name}/{models.register(run, name, model, verdict).version}"
+    result.registered = f"{name}/{registered.register(run, name, model, verdict).version}"
     result.remarks.append(verdict)
     if result.champion:
-        _promote(models, result.registered)
+        _promote(registered, result.registered)
 
 
 def promote(model: str, store: str | os.PathLike[str]) -> str:

@@ -96,7 +96,7 @@ def corrected_cells(directory: StoreDirectory) -> pd.DataFrame:
     files = store.images().query("status == 'ok' and kind == 'image'")[["image_id", "path"]]
     attributes = store.snapshot().attributes
     table = found.merge(files.drop_duplicates("image_id"), how="left").assign(
-        sample=found.image_id.str.partition("-")[0].to_numpy(),
+        sample=found.sample_id.to_numpy(),
         patient=[str(attributes.get(key, {}).get("patient", "")) for key in found.sample_id],
         split="",
         mask="",

@@ -1,6 +1,7 @@
 """Copies, in the store, of the models and backbones that its results came from, where every worker can reach them."""
 
 import hashlib
+import json
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smearflow.arrays import Array
+from smearflow.classification import sample_model
 from smearflow.networks import shipped
 from smearflow.storage import batches
 from smearflow.storage.directory import StoreDirectory
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from smearflow.classification.model import Model
 
 _CODE_VERSION = 1  # raise it when a change to the classification code moves labels, and stores will classify again
+_CHAMPIONS = "models/per-sample.json"
 _NETWORK = "network.onnx"
 _VECTORS = pa.schema({"content_hash": pa.string(), "vector": pa.list_(pa.float32())})
 
@@ -62,6 +65,29 @@ def refitted(directory: StoreDirectory, files: Mapping[str, bytes]) -> dict[str,
 def keep_refitted(directory: StoreDirectory, files: Mapping[str, bytes], new_files: Mapping[str, bytes]) -> None:
     """Store a model that was fitted again, to be used in place of the one in `files`."""
     directory.put(f"models/refitted/{digest(files)}", keep(directory, new_files).encode())
+
+
+def champions(directory: StoreDirectory) -> dict[str, str]:
+    """By name: the digest of each per-sample model that scores all of the store's samples."""
+    try:
+        return dict(json.loads((directory.root / _CHAMPIONS).read_bytes()))
+    except FileNotFoundError:
+        return {}
+
+
+def set_champion(directory: StoreDirectory, name: str, files: Mapping[str, bytes]) -> None:
+    """Let a name's new champion score the store's samples, or nothing under that name if it is a model of cells."""
+    before = champions(directory)
+    after = {other: key for other, key in before.items() if other != name}
+    if sample_model.FILE in files:
+        after[name] = keep(directory, files)
+    if after != before:
+        directory.put(_CHAMPIONS, json.dumps(after, sort_keys=True).encode())
+
+
+def scoring_version(directory: StoreDirectory) -> str:
+    """Changes whenever the models that score the store's samples do."""
+    return json.dumps([shipped.digest(sample_model.SHIPPED_APL), champions(directory)])
 
 
 def backbone(directory: StoreDirectory, key: str) -> bytes:

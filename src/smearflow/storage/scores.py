@@ -1,7 +1,6 @@
 """Scores of whole samples: the shipped `apl_score`, and those of the models that `train --per sample` made."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 
@@ -20,7 +19,6 @@ from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.snapshot import Snapshot
 
 APL = "apl"
-_CHAMPIONS = "models/per-sample.json"
 _MOST_SHOWN = 12
 _EARLIER = "Its cells were classified by an earlier version. Run `smearflow reprocess`."
 
@@ -59,27 +57,7 @@ class Explanation:
     cell_ids: list[str] = field(default_factory=list)
 
 
-def champions(directory: StoreDirectory) -> dict[str, str]:
-    """By name: the key in `models` of each per-sample model that scores all of the store's samples."""
-    try:
-        return dict(json.loads((directory.root / _CHAMPIONS).read_bytes()))
-    except FileNotFoundError:
-        return {}
-
-
-def set_champion(directory: StoreDirectory, name: str, files: Mapping[str, bytes]) -> None:
-    """Let a name's new champion score the store's samples, or nothing under that name if it is a model of cells."""
-    before = champions(directory)
-    after = {other: key for other, key in before.items() if other != name}
-    if sample_model.FILE in files:
-        after[name] = models.keep(directory, files)
-    if after != before:
-        directory.put(_CHAMPIONS, json.dumps(after, sort_keys=True).encode())
-
-
-def version(directory: StoreDirectory) -> str:
-    """Changes whenever the models that score the store's samples do."""
-    return json.dumps([shipped.digest(sample_model.SHIPPED_APL), champions(directory)])
+version = models.scoring_version
 
 
 @lru_cache(16)
@@ -143,7 +121,7 @@ def _explained(blank: Explanation, model: SampleModel, cells: SampleCells, cell_
 
 def _users_models(snapshot: Snapshot) -> dict[str, dict[str, str]]:
     """By `sample_id` and name, the keys of the champions, and of the version that a sample was analysed with."""
-    shared = champions(snapshot.directory)
+    shared = models.champions(snapshot.directory)
     keys = {sample_id: dict(shared) for sample_id in snapshot.rows.sample_id.unique()}
     used = snapshot.with_results[["sample_id", "model", "model_version"]].dropna().drop_duplicates()
     for sample_id, name, model_version in used.itertuples(index=False):

@@ -3,6 +3,7 @@
 The saved model holds this package with its networks, so it needs no smearflow to be installed.
 """
 
+import sys
 from collections.abc import Mapping
 from importlib.metadata import packages_distributions, requires, version
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ColSpec, Schema
 from packaging.requirements import Requirement
 
@@ -75,37 +77,35 @@ class ImageModel:
         return cells.assign(**self._sample_columns(cells, np.concatenate(crops))) if crops else cells
 
 
-def read_files(folder: Path) -> dict[str, bytes]:
-    """The files of `Model.to_files`, from a saved model's folder. smearflow 0.2 put them at its top."""
-    data = folder / "data" / _FILES
-    if not data.is_dir():
-        return {
-            path.name: path.read_bytes() for path in folder.iterdir() if path.suffix in (".json", ".skops", ".onnx")
-        }
-    files = {path.name: path.read_bytes() for path in data.iterdir()}
-    if CLASSIFIER in files:
-        files[CLASSIFIER] = (folder / _CARRIED_CLASSIFIER).read_bytes()
-    return files
+def read_files(source: str, tracking_uri: str | None = None) -> dict[str, bytes]:
+    """The files of `Model.to_files`, from the address of a saved model. The rest of it is not fetched."""
+    saved = get_artifact_repository(source, tracking_uri=tracking_uri)
+    # smearflow 0.2 put them at the top.
+    listed = saved.list_artifacts(f"data/{_FILES}") or saved.list_artifacts()
+    paths = {Path(file.path).name: file.path for file in listed if file.path.endswith((".json", ".skops", ".onnx"))}
+    if CLASSIFIER in paths:
+        paths[CLASSIFIER] = _CARRIED_CLASSIFIER.as_posix()
+    with TemporaryDirectory() as scratch:
+        return {name: Path(saved.download_artifacts(path, scratch)).read_bytes() for name, path in paths.items()}
 
 
 def _load_pyfunc(data_path: str) -> ImageModel:
     """MLflow calls this by its name."""
-    return ImageModel(Model.from_files(read_files(Path(data_path).parents[1])))
+    return ImageModel(Model.from_files(read_files(Path(data_path).resolve().parents[1].as_uri())))
 
 
 def _users_code(model: Model) -> tuple[list[str], list[str]]:
     """Of the user's own segmenter, features and estimator: the installed packages, and the paths of the others."""
-    installed, packages, paths = packages_distributions() if model.extensions else {}, set[str](), set[str]()
+    packages, paths = set[str](), set[str]()
     for kind, name in model.extensions:
         extension = extensions.find(kind, name)
         assert extension is not None
-        top = (
-            name.partition(":")[0].partition(".")[0] if ":" in name else extension.function.__module__.partition(".")[0]
-        )
-        packages.update(installed.get(top, ()))
-        if top not in installed and extension.folder:
-            path = Path(extension.folder, top)
-            paths.add(str(path if path.is_dir() else path.with_suffix(".py")))
+        module = name.partition(":")[0] if ":" in name else extension.function.__module__
+        package = sys.modules[module.partition(".")[0]]
+        if installed := packages_distributions().get(package.__name__):
+            packages.update(installed)
+        else:
+            paths.update(getattr(package, "__path__", [str(package.__file__)]))
     return sorted(packages), sorted(paths)
 
 

@@ -1,28 +1,24 @@
 """Users' models in MLflow's registry, and the alias `champion`, which a name alone stands for."""
 
+import os
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import mlflow.artifacts
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from smearflow.classification import builtin, model
 from smearflow.classification.model_names import CHAMPION, ModelName
 from smearflow.errors import InputError
-from smearflow.storage import models, refitting, scores
+from smearflow.paths import locate
+from smearflow.storage import models, refitting
 from smearflow.storage.directory import StoreDirectory, open_directory
 from smearflow.tracking import pyfunc
 from smearflow.tracking.runs import Run, Tracker, has_tracking
 
 _HAS_CHAMPIONS = "smearflow.champions"  # a tag, which the names that smearflow 0.2 registered lack
-
-
-@lru_cache(4)
-def _download(uri: str, source: str) -> dict[str, bytes]:
-    with TemporaryDirectory() as scratch:
-        return pyfunc.read_files(Path(mlflow.artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri)))
+_read_files = lru_cache(4)(pyfunc.read_files)  # a version's files never change
 
 
 class Registry:
@@ -97,7 +93,7 @@ class Registry:
     def stored_files(self, version: ModelVersion) -> dict[str, bytes]:
         """A version's files, as they were registered."""
         try:
-            files = _download(self.tracker.uri, str(version.source))
+            files = _read_files(str(version.source), self.tracker.uri)
         except (MlflowException, OSError) as error:
             raise InputError(f"Could not fetch the model {version.name}/{version.version}: {error}") from error
         if model.DESCRIPTION not in files:
@@ -130,7 +126,7 @@ class Registry:
         """Make a version its name's champion. A per-sample model then scores all of the store's samples."""
         files = self.files(version)
         self.client.set_registered_model_alias(version.name, CHAMPION, version.version)
-        scores.set_champion(self.directory, version.name, files)
+        models.set_champion(self.directory, version.name, files)
 
 
 def _no_such_model(address: str, names: list[str]) -> InputError:
@@ -160,6 +156,8 @@ def _loaded(files: tuple[tuple[str, bytes], ...]) -> model.Model:
     return model.Model.from_files(dict(files))
 
 
-def load(store: str, address: str) -> model.Model:
-    """A registered model, ready to be applied. The parameters are those of `fetch`."""
-    return _loaded(tuple(sorted(fetch(store, address).items())))
+def load(store: str | os.PathLike[str] | None, address: str) -> model.Model:
+    """A registered model, ready to be applied. As `fetch`, but MLFLOW_TRACKING_URI may stand in for the store."""
+    if store is None and not os.environ.get("MLFLOW_TRACKING_URI"):
+        raise InputError(f"Give the store in which {address} was trained.")
+    return _loaded(tuple(sorted(fetch(locate(store or "."), address).items())))
