@@ -72,7 +72,7 @@ def summary(tallies: pd.DataFrame, estimated: pd.Series) -> pd.DataFrame:
         shown = measurable & (free >= red_grades.least_cells(shape))
         if shape != "normal":
             graded = [""] * len(free)
-            for sample in np.flatnonzero(measurable):
+            for sample in np.flatnonzero(measurable).tolist():
                 share = measured[sample][shape] = Share(*(values[sample] for values in shares.values()))
                 if red_grades.state(shape, share, free[sample]) == red_grades.RAISED:
                     graded[sample], shown[sample] = red_grades.grade(shape, share.pct), True

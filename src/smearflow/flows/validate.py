@@ -40,7 +40,7 @@ def _compare(store: Store, manual: str) -> tuple[Study, dict[str, str]]:
 
 
 def _metrics(figures: study.Figures, prefix: str = "") -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, value in figures.items():
         if isinstance(value, dict):
             metrics |= _metrics(value, f"{prefix}{name}_")

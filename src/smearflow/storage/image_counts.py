@@ -34,8 +34,10 @@ def _faulty_rows(problem: Array, is_file: Array, image: Array) -> Array:
 def _is_of_one_cell(done: pd.DataFrame, chosen: Array) -> Array:
     """Among the chosen rows, an analyser's pictures."""
     found = np.zeros(len(done), bool)
-    sizes = (done[name].to_numpy(float, na_value=np.nan)[chosen] for name in ("width", "height", "pixel_size_um"))
-    found[chosen] = [counting.is_analyser_sized(*size, 1 / size_um) for *size, size_um in zip(*sizes, strict=True)]
+    names = ("width", "height", "pixel_size_um")
+    width, height, size_um = (done[name].to_numpy(float, na_value=np.nan) for name in names)
+    for row in np.flatnonzero(chosen):
+        found[row] = counting.is_analyser_sized(width[row], height[row], 1 / size_um[row])
     return found
 
 

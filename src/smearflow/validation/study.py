@@ -74,7 +74,7 @@ def _without_nan(figures: Figures) -> Figures:
 
 
 def _flat(**estimates: Estimate) -> Figures:
-    figures = {}
+    figures: Figures = {}
     for name, (value, low, high) in estimates.items():
         figures |= {name: value, f"{name}_low": low, f"{name}_high": high}
     return figures
