@@ -15,6 +15,8 @@ CASCADE, TEXTURE_SVM, SELECTED_SVM, FINE_TUNE = (
 
 
 class Statistic(NamedTuple):
+    """One measurement, with the paper that it comes from."""
+
     name: str
     unit: str
     definition: str
@@ -22,6 +24,8 @@ class Statistic(NamedTuple):
 
 
 class Column(NamedTuple):
+    """A statistic of one region and channel. Either may be empty."""
+
     name: str
     family: str
     region: str
@@ -36,6 +40,7 @@ class Choice(NamedTuple):
     statistics: tuple[str, ...] = ()
 
     def wants(self, statistic: str) -> bool:
+        """Whether a statistic is among those chosen."""
         return not self.statistics or statistic in self.statistics
 
 

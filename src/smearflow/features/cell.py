@@ -63,8 +63,17 @@ def _planes(rgb: Rgb, space: str) -> list[Array]:
 
 
 class Cell:
+    """One cell, as every feature family gets it.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    regions : (height, width) uint8 array
+        OUTSIDE, NUCLEUS or CYTOPLASM for each pixel, with a rim of OUTSIDE.
+    px_per_um : float
+    """
+
     def __init__(self, rgb: Rgb, regions: Array, px_per_um: float) -> None:
-        """`regions` holds OUTSIDE, NUCLEUS or CYTOPLASM for each pixel of `rgb`, with a rim of OUTSIDE."""
         self.rgb, self.regions, self.px_per_um = rgb, regions, px_per_um
         self._spaces: dict[str, list[Array]] = {}
 
@@ -81,7 +90,7 @@ class Cell:
 
     @cached_property
     def masks(self) -> Array:
-        """(regions, height, width), in uint8."""
+        """The masks of the nucleus, the cytoplasm and the whole cell, as (3, height, width) in uint8."""
         return np.stack([self.regions == NUCLEUS, self.regions == CYTOPLASM, self.regions != OUTSIDE]).view(np.uint8)
 
     @cached_property
@@ -90,6 +99,7 @@ class Cell:
         return np.array([cv2.countNonZero(mask) >= LEAST_REGION_PX for mask in self.masks])
 
     def channel(self, name: str) -> Array:
+        """One of CHANNELS, as (height, width) 8-bit levels."""
         channel = CHANNELS[name]
         if channel.space not in self._spaces:
             self._spaces[channel.space] = _planes(self.rgb, channel.space)
@@ -97,7 +107,7 @@ class Cell:
 
     @cached_property
     def for_texture(self) -> Cell:
-        """The cell at the one scale at which texture is taken."""
+        """The cell resampled to 10 px/µm, for texture features."""
         height, width = (max(1, round(side * TEXTURE_PX_PER_UM / self.px_per_um)) for side in self.regions.shape)
         if (height, width) == self.regions.shape:
             return self

@@ -5,11 +5,11 @@ p(i, j) is the share of pairs, pₓ its margin, and logarithms are to base 2.
 """
 
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features.catalogue import FINE_TUNE, Choice, Column, Statistic, grid
 from smearflow.features.cell import Cell
+from smearflow.features.compiling import compiled
 
 LEVELS = 64
 _HARALICK = "Haralick 1973"
@@ -54,12 +54,12 @@ _SMALL_COUNTS = np.arange(4096.0)
 _N_LOG_N = _SMALL_COUNTS * np.log2(np.maximum(_SMALL_COUNTS, 1))
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _n_log_n(count: int) -> float:
     return _N_LOG_N[count] if count < len(_N_LOG_N) else count * np.log2(count)  # type: ignore[no-any-return]
 
 
-@njit(cache=True)
+@compiled()
 def count_pairs(levels: Array, regions: Array) -> Array:
     """(regions, directions, span, span): ordered pairs of levels, up to the highest in the cell."""
     width, values, parts = levels.shape[1], levels.ravel(), regions.ravel()
@@ -92,7 +92,7 @@ def count_pairs(levels: Array, regions: Array) -> Array:
     return counts[:3]
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_statistics(pairs: Array, out: Array) -> bool:
     span = len(pairs)
     margin, sums, gaps = np.zeros(span, np.int64), np.zeros(2 * span, np.int64), np.zeros(span, np.int64)
@@ -161,7 +161,7 @@ def _add_statistics(pairs: Array, out: Array) -> bool:
     return True
 
 
-@njit(cache=True)
+@compiled()
 def statistics(counts: Array) -> Array:
     """(regions, STATISTICS), over the directions that have pairs. The last statistic is left as NaN."""
     result = np.zeros((3, _AVERAGED + 1))
@@ -185,10 +185,12 @@ def _max_correlation(pairs: Array) -> float:
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
     return grid("cooccurrence", "glcm", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     texture, values = cell.for_texture, []
     for name in choice.channels:
         counts = count_pairs(texture.channel(name) >> 2, texture.regions)

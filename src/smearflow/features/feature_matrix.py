@@ -4,11 +4,11 @@ D(shift) is the mean absolute difference of the pixel pairs that lie that far ap
 """
 
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features.catalogue import CASCADE, Choice, Column, Statistic, grid
 from smearflow.features.cell import CYTOPLASM, MARGIN_PX, NUCLEUS, Cell
+from smearflow.features.compiling import compiled
 
 _SOURCE = f"{CASCADE}; Wu and Chen 1992"
 STATISTICS = (
@@ -25,7 +25,7 @@ _ALONG_AXES = np.array([np.flatnonzero(_SHIFTS[:, axis] == 0) for axis in (0, 1)
 _LOG_SHIFT = np.log(np.arange(1, _REACH + 1)) - np.log(np.arange(1, _REACH + 1)).mean()
 
 
-@njit(cache=True)
+@compiled()
 def _sums(planes: Array, regions: Array) -> Array:
     """(3, channels, regions, shifts): the pairs, their absolute differences, and for neighbours their squares."""
     width, parts, result = regions.shape[1], regions.ravel(), np.zeros((3, len(planes), 3, len(_SHIFTS)))
@@ -67,10 +67,12 @@ def _statistics(pairs: Array, gaps: Array, squares: Array) -> Array:
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
     return grid("feature_matrix", "sfm", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     texture = cell.for_texture
     sums = _sums(np.stack([texture.channel(name) for name in choice.channels]), texture.regions)
     return cell.per_region(list(_statistics(*sums)))

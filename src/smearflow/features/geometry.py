@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
+from smearflow.features.compiling import compiled
 
 _OUTLINE_POINTS = 128
 _HARMONICS = np.fft.fftfreq(_OUTLINE_POINTS, 1 / _OUTLINE_POINTS)
@@ -13,7 +13,7 @@ _LEAST_DENT_DEG = 20
 _PEELS = (0.3, 0.45, 0.6)
 
 
-@njit(cache=True)
+@compiled()
 def perimeter_and_euler(mask: Array) -> tuple[float, int]:
     """Crofton's perimeter from four directions, in pixels, and the Euler number with 8-connected pieces."""
     a, width = mask.ravel(), mask.shape[1]
@@ -33,7 +33,7 @@ def edge_points(mask: Array) -> Array:
     return np.concatenate(outlines)[:, 0]
 
 
-@njit(cache=True)
+@compiled()
 def _fill(doubled: Array, height: int, width: int) -> Array:
     """The pixels whose centres lie in or on a convex polygon, given in half pixels."""
     left, right = np.full(height, 1e9), np.full(height, -1e9)
@@ -56,7 +56,7 @@ def convex_hull(points: Array, shape: tuple[int, ...]) -> Array:
     return _fill(cv2.convexHull(sides.reshape(-1, 2)).reshape(-1, 2), shape[0], shape[1])
 
 
-@njit(cache=True)
+@compiled()
 def squared_depth(mask: Array, reach: int) -> Array:
     """The exact squared distance to the nearest zero, up to `reach` pixels. OpenCV's takes five times as long."""
     height, width = mask.shape
@@ -91,7 +91,8 @@ def lobes(mask: Array) -> int:
     for peel in _PEELS:
         count, parts = cv2.connectedComponents((depth2 > int(peel**2 * greatest)).view(np.uint8))
         if count - 1 > most:
-            most = max(most, int(np.count_nonzero(np.bincount(parts[depth2 > int((1.35 * peel) ** 2 * greatest)]))))
+            thick = parts[depth2 > int((1.35 * peel) ** 2 * greatest)].astype(np.intp)
+            most = max(most, int(np.count_nonzero(np.bincount(thick))))
     return most
 
 

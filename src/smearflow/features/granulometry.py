@@ -6,12 +6,12 @@ grains) to the next. The pseudo-granulometric curve (`pseudogran`) uses erosions
 """
 
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features import intensity
 from smearflow.features.catalogue import SELECTED_SVM, Choice, Column, Statistic, grid
 from smearflow.features.cell import Cell
+from smearflow.features.compiling import compiled
 
 STEPS = 8
 _MOMENTS = [0, 1, 3, 4]
@@ -33,7 +33,7 @@ STATISTICS = tuple(
 )
 
 
-@njit(cache=True)
+@compiled()
 def _erode(source: Array, outside: Array, width: int, square: bool) -> Array:
     """One step on a flat image that holds 255 outside the region, as the result does."""
     result, count = np.full(len(source), 255, np.uint8), len(source) - 2 * width - 2
@@ -49,7 +49,7 @@ def _erode(source: Array, outside: Array, width: int, square: bool) -> Array:
     return result
 
 
-@njit(cache=True)
+@compiled()
 def _inverted(source: Array, outside: Array) -> Array:
     result = np.empty_like(source)
     for i in range(len(source)):
@@ -57,7 +57,7 @@ def _inverted(source: Array, outside: Array) -> Array:
     return result
 
 
-@njit(cache=True)
+@compiled()
 def _total(source: Array) -> int:
     total = np.uint32(0)
     for i in range(len(source)):
@@ -65,7 +65,7 @@ def _total(source: Array) -> int:
     return int(total)
 
 
-@njit(cache=True)
+@compiled()
 def _losses(plane: Array, outside: Array) -> Array:
     """(curve, dark or bright, STEPS), summed over the region."""
     width, wall, result = plane.shape[1], outside.ravel(), np.empty((2, 2, STEPS))
@@ -89,15 +89,17 @@ def _curves(plane: Array, mask: Array) -> Array:
     rows = []
     for dark, bright in _losses(plane, mask - np.uint8(1)) / max(np.count_nonzero(mask), 1):
         moments = intensity.describe(np.concatenate([dark[::-1], [0], bright]), 0.1, -0.1 * STEPS)[_MOMENTS]
-        rows += [dark, bright, moments if moments[0] == moments[0] else np.zeros(4)]
+        rows += [dark, bright, np.nan_to_num(moments)]
     return np.concatenate(rows) if mask.any() else np.full(len(STATISTICS), np.nan)
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
     return grid("granulometry", "", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     texture = cell.for_texture
     return cell.per_region(
         [np.array([_curves(texture.channel(name), mask) for mask in texture.masks]) for name in choice.channels]

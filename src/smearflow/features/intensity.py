@@ -1,11 +1,11 @@
 """First-order statistics of each colour channel, on the image's own pixels."""
 
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features.catalogue import CASCADE, SELECTED_SVM, Choice, Column, Statistic, grid
 from smearflow.features.cell import CHANNELS, CYTOPLASM, MIXED, NUCLEUS, Cell
+from smearflow.features.compiling import compiled
 
 STATISTICS = (
     Statistic("mean", "the channel's", "Mean.", CASCADE),
@@ -21,7 +21,7 @@ STATISTICS = (
 )
 
 
-@njit(cache=True)
+@compiled()
 def describe(weights: Array, step: float, offset: float) -> Array:
     """STATISTICS of a distribution in which `offset + step × i` has the weight `weights[i]`."""
     result = np.full(10, np.nan)
@@ -52,7 +52,7 @@ def describe(weights: Array, step: float, offset: float) -> Array:
     return result
 
 
-@njit(cache=True)
+@compiled()
 def first_order(plane: Array, regions: Array, levels: int, step: float, offset: float) -> Array:
     """(regions, STATISTICS) of an integer plane."""
     counts = np.zeros((2, 4, levels), np.int32)  # two tables, so that equal neighbours need not wait for each other
@@ -73,6 +73,8 @@ def first_order(plane: Array, regions: Array, levels: int, step: float, offset: 
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+
     def in_unit(column: Column) -> Column:
         unit = CHANNELS[column.channel].unit
         unit = {"the channel's": unit, "the channel's, squared": unit if unit == "1" else f"{unit}²"}.get(
@@ -85,6 +87,7 @@ def columns(choice: Choice) -> list[Column]:
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     return cell.per_region(
         [
             first_order(cell.channel(name), cell.regions, 256, float(CHANNELS[name].step), float(CHANNELS[name].offset))

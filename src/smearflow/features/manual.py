@@ -25,6 +25,7 @@ def _pattern(column: Column) -> str:
 
 
 def markdown() -> str:
+    """The text of the catalogue."""
     standard = {_pattern(column) for column in feature_set("standard").columns}
     lines = [_HEAD, "## Channels", "", "| CHANNEL | definition |", "|---|---|"]
     lines += [f"| `{name}` | {channel.title} |" for name, channel in CHANNELS.items()]
@@ -32,21 +33,18 @@ def markdown() -> str:
     for name, family in FAMILIES.items():
         columns = feature_set(name).columns
         channels = dict.fromkeys(column.channel.partition("_haar")[0] for column in columns if column.channel)
-        on = (
-            ""
-            if not channels
-            else " on every channel"
-            if len(channels) == len(CHANNELS)
-            else f" on {', '.join(channels)}"
-        )
-        subimages = " SUBIMAGE is `haar1h`, `haar1v`, `haar1d`, `haar2h`, `haar2v` or `haar2d`." * (name == "wavelet")
+        summary = f"{len(columns):,} columns"
+        if channels:
+            summary += " on every channel" if len(channels) == len(CHANNELS) else f" on {', '.join(channels)}"
+        if name == "wavelet":
+            summary += ". SUBIMAGE is `haar1h`, `haar1v`, `haar1d`, `haar2h`, `haar2v` or `haar2d`"
         lines += [
             "",
             f"## `{name}`",
             "",
             cleandoc(family.__doc__ or ""),
             "",
-            f"{len(columns):,} columns{on}.{subimages}",
+            f"{summary}.",
             "",
         ]
         lines += ["| column | | unit | definition | source |", "|---|---|---|---|---|"]
@@ -54,7 +52,7 @@ def markdown() -> str:
             if column.channel == columns[0].channel and column.region in ("", "cell"):
                 _, unit, definition, source = column.statistic
                 lines.append(
-                    f"| `{_pattern(column)}` | {'●' * (_pattern(column) in standard)} | {unit} | "
+                    f"| `{_pattern(column)}` | {'●' if _pattern(column) in standard else ''} | {unit} | "
                     f"{definition} | {source} |"
                 )
     return "\n".join(lines)

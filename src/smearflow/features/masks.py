@@ -13,24 +13,29 @@ _MOST_PLAIN_NUMBER = 100_000
 _LEAST_CELL_UM2, _MOST_CELL_UM = 10, 200
 
 
-def as_labels(mask: Array, name: str, shape: tuple[int, ...]) -> Labels:
-    if mask.shape != shape:
-        raise InputError(f"The {name} has the shape {mask.shape} and the image {shape}. They must be of one size.")
-    whole = mask.dtype.kind in "bui" or (mask.dtype.kind == "f" and np.isfinite(mask).all() and not (mask % 1).any())
-    if not whole or (mask.dtype.kind in "if" and mask.min(initial=0) < 0):
-        raise InputError(f"The {name} must hold 0 for background and a positive whole number for each cell.")
-    return mask.astype(np.int64) if mask.dtype.kind == "f" else mask
-
-
 def numbered(cells: Labels, px_per_um: float) -> Labels:
-    """A binary mask, of 0 and 1 or 0 and 255, gets a number for each of its cells."""
-    top = cells.max(initial=0)
-    if top not in (1, 255) or np.count_nonzero(cells) != np.count_nonzero(cells == top):
+    """Give each cell of a binary mask a number of its own. A mask that numbers its cells stays as it is.
+
+    Parameters
+    ----------
+    cells : (height, width) array
+        0 for background. It is binary if it has one other value, whichever that is.
+    px_per_um : float
+
+    Examples
+    --------
+    >>> mask = np.zeros((10, 24), np.uint8)
+    >>> mask[1:9, 1:9] = mask[1:9, 14:22] = 200
+    >>> np.unique(numbered(mask, 1)).tolist()
+    [0, 1, 2]
+    """
+    binary = cells == cells.max(initial=1)
+    if np.count_nonzero(cells) != np.count_nonzero(binary):
         return cells
-    binary = cells.astype(np.uint8)
-    outlines, _ = cv2.findContours(binary, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    several = sum(cv2.contourArea(outline) > _LEAST_CELL_UM2 * px_per_um**2 for outline in outlines) > 1
-    return cv2.connectedComponents(binary)[1] if several else binary
+    outlines, _ = cv2.findContours(binary.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if sum(cv2.contourArea(outline) > _LEAST_CELL_UM2 * px_per_um**2 for outline in outlines) > 1:
+        return cv2.connectedComponents(binary.view(np.uint8))[1]
+    return cells.view(np.uint8) if cells.dtype == bool else cells
 
 
 def _boxes(cells: Labels) -> dict[int, tuple[slice, ...]]:
@@ -54,7 +59,22 @@ def check_nuclei(cells: Labels, nuclei: Labels) -> None:
 def measure_cells(
     rgb: Rgb, cells: Labels, nuclei: Labels, features: FeatureSet, px_per_um: float
 ) -> tuple[Array, Array]:
-    """The cells' numbers in rising order, and their (cells, columns) values. NaN stands for null."""
+    """Measure each numbered cell.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    cells, nuclei : (height, width) integer arrays
+    features : FeatureSet
+    px_per_um : float
+
+    Returns
+    -------
+    numbers : (cells,) array
+        In rising order.
+    values : (cells, columns) array
+        NaN stands for null.
+    """
     boxes = _boxes(cells)
     values = np.empty((len(boxes), len(features.columns)))
     for row, (number, box) in zip(values, boxes.items(), strict=True):

@@ -4,11 +4,11 @@ Levels g are the 8-bit value over 8, numbered from 1. A run of r pixels (0.1 µm
 """
 
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features.catalogue import FINE_TUNE, Choice, Column, Statistic, grid
 from smearflow.features.cell import Cell
+from smearflow.features.compiling import compiled
 
 LEVELS = 32
 _GALLOWAY, _CHU, _DASARATHY = (f"{FINE_TUNE}; {who}" for who in ("Galloway 1975", "Chu 1990", "Dasarathy 1991"))
@@ -27,7 +27,7 @@ STATISTICS = (
 )
 
 
-@njit(cache=True)
+@compiled()
 def _run_lengths(keys: Array, width: int, step: int) -> Array:
     """At the last pixel of each run along one direction, its length; elsewhere 0.
 
@@ -51,7 +51,7 @@ def _run_lengths(keys: Array, width: int, step: int) -> Array:
     return lengths
 
 
-@njit(cache=True)
+@compiled()
 def _count_runs(keys: Array, lengths: Array) -> Array:
     """(keys, lengths), in which the length 0 is to be ignored."""
     longest = np.uint16(0)
@@ -64,7 +64,7 @@ def _count_runs(keys: Array, lengths: Array) -> Array:
     return runs
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_statistics(runs: Array, out: Array) -> None:
     """`runs` is (LEVELS, lengths)."""
     sums, by_length = np.zeros(11), np.zeros(runs.shape[1])
@@ -92,7 +92,7 @@ def _add_statistics(runs: Array, out: Array) -> None:
             out[index] += sums[index] / total / 4
 
 
-@njit(cache=True)
+@compiled()
 def statistics(plane: Array, regions: Array) -> Array:
     """(regions, STATISTICS); zeros for a region without pixels."""
     width, values, parts = plane.shape[1], plane.ravel(), regions.ravel()
@@ -111,10 +111,12 @@ def statistics(plane: Array, regions: Array) -> Array:
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
     return grid("run_length", "glrlm", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     texture = cell.for_texture
     values = [statistics(texture.channel(name), texture.regions) for name in choice.channels]
     return cell.per_region([np.where(rows[:, :1] > 0, rows, np.nan) for rows in values])

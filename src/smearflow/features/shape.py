@@ -72,11 +72,26 @@ PER_CELL = (
     ),
 )
 STATISTICS = PER_REGION + PER_CELL
-_AREA, _DIAMETER, _CIRCULARITY = 0, 2, 12
+_NAMES = [statistic.name for statistic in PER_REGION]
+_AREA, _DIAMETER, _CIRCULARITY = map(_NAMES.index, ("area_um2", "diameter_um", "circularity"))
 
 
 def of_region(mask: Array, px_per_um: float) -> tuple[list[float], complex]:
-    """PER_REGION, and the centroid in µm."""
+    """The size and shape of one region.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        1 in the region, with a rim of zeros.
+    px_per_um : float
+
+    Returns
+    -------
+    values : list of float
+        In the order and units of PER_REGION.
+    centroid : complex
+        x + iy, in µm.
+    """
     moments, points = cv2.moments(mask), geometry.edge_points(mask)
     area = moments["m00"]
     x, y, xx, yy, xy = (moments[name] / area for name in ("m10", "m01", "mu20", "mu02", "mu11"))
@@ -108,12 +123,14 @@ def of_region(mask: Array, px_per_um: float) -> tuple[list[float], complex]:
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
     return grid("shape", "", [""], PER_REGION) + [
         Column(statistic.name, "shape", "", "", statistic) for statistic in PER_CELL
     ]
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     absent = [math.nan] * len(PER_REGION), complex(math.nan)
     (nucleus, nucleus_at), (cytoplasm, _), (whole, whole_at) = (
         of_region(mask, cell.px_per_um) if present else absent

@@ -9,12 +9,12 @@ lymphocyte's cytoplasm can be, is widened by 0.2 µm with the local mean of its 
 
 import cv2
 import numpy as np
-from numba import njit
 
 from smearflow.arrays import Array
 from smearflow.features import cooccurrence, intensity
 from smearflow.features.catalogue import SELECTED_SVM, Choice, Column, grid
 from smearflow.features.cell import MIXED, OUTSIDE, Cell
+from smearflow.features.compiling import compiled
 
 _FIRST_ORDER = 7
 STATISTICS = tuple(
@@ -30,7 +30,7 @@ STATISTICS = tuple(
 SUBIMAGES = tuple(f"haar{level}{direction}" for level in (1, 2) for direction in "hvd")
 
 
-@njit(cache=True)
+@compiled()
 def _haar_step(plane: Array, gap: int) -> Array:
     """The sum and the three absolute differences over each square of four pixels `gap` apart."""
     result = np.zeros((4, *plane.shape), np.int16)
@@ -52,6 +52,7 @@ def _regions_under(regions: Array, gap: int) -> Array:
 
 
 def columns(choice: Choice) -> list[Column]:
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
     return grid("wavelet", "", [f"{name}_{subimage}" for name in choice.channels for subimage in SUBIMAGES], STATISTICS)
 
 
@@ -81,6 +82,7 @@ def _widened(texture: Cell, mask: Array) -> Cell:
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
     texture = cell.for_texture
     values = _statistics(texture, choice.channels)
     for region in np.flatnonzero(np.isnan(values).any(axis=(0, 2)) & texture.present):

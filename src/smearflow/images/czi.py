@@ -49,7 +49,7 @@ def scenes(binary: IO[bytes]) -> list[Scene]:
     file = czifile.CziFile(binary)
     if max(file.header.directory_position, file.header.metadata_position) >= size:
         raise faults.damaged(f"it ends after {size:,} bytes, before its table of contents")
-    last = max(file.subblock_directory, key=lambda entry: entry.file_position).read_segment_data(file)
+    last: Any = max(file.subblock_directory, key=lambda entry: entry.file_position).read_segment_data(file)
     if last.data_offset + last.data_size > size:
         raise faults.damaged(f"it ends after {size:,} of at least {last.data_offset + last.data_size:,} bytes")
     return [

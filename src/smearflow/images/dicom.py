@@ -20,7 +20,7 @@ from smearflow.paths import open_path
 
 SUFFIXES = (".dcm", ".dicom")
 _SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
-_IMAGECODECS_SYNTAXES = {  # which pydicom decodes only with further packages
+_IMAGECODECS_SYNTAXES: dict[str, Any] = {  # which pydicom decodes only with further packages
     "1.2.840.10008.1.2.4.57": imagecodecs.jpeg_decode,
     "1.2.840.10008.1.2.4.70": imagecodecs.jpeg_decode,
     "1.2.840.10008.1.2.4.80": imagecodecs.jpegls_decode,
@@ -105,7 +105,9 @@ def _profile(dataset: Any) -> bytes | None:
 
 def _frames(dataset: Any) -> list[Array]:
     from pydicom import encaps
-    from pydicom import pixels as dicom_pixels
+    from pydicom.pixels.decoders.base import get_decoder
+    from pydicom.pixels.processing import apply_color_lut, convert_color_space
+    from pydicom.pixels.utils import iter_pixels
 
     count = int(dataset.get("NumberOfFrames") or 1)
     pixels.check_size(dataset.Columns, dataset.Rows, count)
@@ -116,11 +118,11 @@ def _frames(dataset: Any) -> list[Array]:
         encoded = list(encaps.generate_frames(dataset.PixelData, number_of_frames=count))
         if syntax in _IMAGECODECS_SYNTAXES:
             frames = [_IMAGECODECS_SYNTAXES[syntax](frame) for frame in encoded]
-            return [dicom_pixels.convert_color_space(frame, colours, "RGB") for frame in frames]
-        if not dicom_pixels.get_decoder(syntax).is_available:
+            return [convert_color_space(frame, colours, "RGB") for frame in frames]
+        if not get_decoder(syntax).is_available:
             raise NotImplementedError(syntax.name)
-    frames = list(dicom_pixels.iter_pixels(dataset))
-    return [dicom_pixels.apply_color_lut(frame, dataset) for frame in frames] if "PALETTE" in colours else frames
+    frames = list(iter_pixels(dataset))
+    return [apply_color_lut(frame, dataset) for frame in frames] if "PALETTE" in colours else frames
 
 
 def _picture(binary: IO[bytes]) -> Scene:
@@ -161,9 +163,9 @@ def _check_complete(binary: IO[bytes]) -> None:
 
 
 def _slide(binaries: Sequence[IO[bytes]]) -> Scene:
-    from wsidicom import WsiDicom  # only these files need it
-    from wsidicom.file import WsiDicomFileSource
-    from wsidicom.file.io import WsiDicomReadIO
+    from wsidicom import WsiDicom  # type: ignore[import-untyped]  # only these files need it
+    from wsidicom.file import WsiDicomFileSource  # type: ignore[import-untyped]
+    from wsidicom.file.io import WsiDicomReadIO  # type: ignore[import-untyped]
 
     for binary in binaries:
         _check_complete(binary)

@@ -72,7 +72,7 @@ def damaged(how: str) -> ImageError:
 def _raised_by_smearflow(error: Exception) -> bool:
     """Whether the error arose in our own code, and not in a library that was given the file."""
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return modules[-1].startswith("smearflow.")
+    return str(modules[-1]).startswith("smearflow.")
 
 
 @contextmanager

@@ -54,7 +54,7 @@ def _without_alpha(values: Array) -> Array:
         return colours
     opaque = alpha > alpha.max() / 2
     if (colours[opaque] == colours[opaque][0]).all():
-        return opaque[..., None].astype(np.uint8)
+        return np.asarray(opaque[..., None], np.uint8)
     return np.where(opaque[..., None], colours, 0)
 
 
@@ -89,7 +89,7 @@ def _snapped(values: Array, name: str) -> Array:
     colours = np.atleast_3d(values)
     spread = np.atleast_3d(cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))).max(axis=2)
     flat = colours[spread <= _FLAT_WITHIN].astype(np.int16)
-    levels = []
+    levels: list[Array] = []
     while len(flat) >= _LEAST_LEVEL_PX and len(levels) < 64:
         _, first, counts = np.unique(_packed(flat[None]) if values.ndim == 3 else flat, True, False, True)
         level = flat[first[counts.argmax()]]

@@ -27,8 +27,9 @@ def _attributes(group: Any) -> dict[str, Any]:
 def _multiscale(group: Any, entry: dict[str, Any]) -> Any:
     """One of a group's pyramids as ome-zarr-py reads it. That takes only the first, and needs the optional version."""
     import zarr
-    from ome_zarr import OMEZarrMultiscale  # slow to import
+    from ome_zarr import OMEZarrMultiscale  # type: ignore[import-untyped]  # slow to import
 
+    attributes: dict[str, Any]
     if "ome" in group.attrs:
         attributes = {"ome": {"version": _attributes(group).get("version", "0.5"), "multiscales": [entry]}}
     else:

@@ -18,8 +18,22 @@ Image.MAX_IMAGE_PIXELS = None  # `pixels.check_size` refuses sooner, and says wh
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY = 200_000_000  # editors leave megabytes of history
 
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF", "AVIF", "JPEG2000", "GIF", "PPM")
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".heic", ".heif", ".avif")
-SUFFIXES += (".jp2", ".j2k", ".ppm")
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".jp2",
+    ".j2k",
+    ".ppm",
+)
 JPEG_FORMATS = ("JPEG", "MPO")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"\0\0\0\x0cjP  ")
 _DEEP_DECODERS = {"PNG": imagecodecs.png_decode, "JPEG2000": imagecodecs.jpeg2k_decode}  # Pillow keeps only 8 bits
@@ -59,7 +73,7 @@ def cmyk_to_rgb(inks: Image.Image, profile: bytes | None) -> Rgb:
     if profile:
         with suppress(OSError, ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
-            return np.asarray(ImageCms.profileToProfile(inks, io.BytesIO(profile), srgb, outputMode="RGB"))  # type: ignore[arg-type]
+            return np.asarray(ImageCms.profileToProfile(inks, io.BytesIO(profile), srgb, outputMode="RGB"))
     return np.asarray(inks.convert("RGB"))
 
 
@@ -76,7 +90,8 @@ def _check_jpeg_is_whole(data: bytes) -> None:
     """libjpeg makes up the pixels for which `data` has run out. If none has, what follows it cannot matter."""
     endings = (_END_OF_IMAGE, b"\x55\xaa\x0f" * 100 + _END_OF_IMAGE)
     with suppress(imagecodecs.JpegError):
-        if np.array_equal(*(imagecodecs.jpeg_decode(data + ending) for ending in endings)):
+        first, second = (imagecodecs.jpeg_decode(data + ending) for ending in endings)
+        if np.array_equal(first, second):
             return
     raise faults.damaged(f"the JPEG's pixels end after {len(data):,} bytes")
 

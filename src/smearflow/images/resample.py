@@ -7,11 +7,19 @@ from smearflow.arrays import Array
 
 
 def resize(image: Array, width: int, height: int) -> Array:
+    """An image of any number of channels at `width` × `height` pixels."""
     shrinking = width * height < image.shape[0] * image.shape[1]
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
 def rescale(image: Array, factor: float) -> Array:
+    """An image with `factor` times as many pixels along each side.
+
+    Examples
+    --------
+    >>> rescale(np.zeros((10, 30, 3), np.uint8), 0.5).shape
+    (5, 15, 3)
+    """
     height, width = image.shape[:2]
     return resize(image, max(1, round(width * factor)), max(1, round(height * factor)))
 

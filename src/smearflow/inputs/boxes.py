@@ -20,8 +20,15 @@ from smearflow.paths import open_path
 
 CORNERS = ["x0", "y0", "x1", "y1"]
 SUFFIXES = (".json", ".xml", ".yaml", ".yml")
-_CORNER_COLUMNS = ("x0 y0 x1 y1", "xmin ymin xmax ymax", "x_min y_min x_max y_max", "x1 y1 x2 y2")
-_CORNER_COLUMNS += ("left top right bottom", "min_x min_y max_x max_y", "xtl ytl xbr ybr")
+_CORNER_COLUMNS = (
+    "x0 y0 x1 y1",
+    "xmin ymin xmax ymax",
+    "x_min y_min x_max y_max",
+    "x1 y1 x2 y2",
+    "left top right bottom",
+    "min_x min_y max_x max_y",
+    "xtl ytl xbr ybr",
+)
 _START_COLUMNS = ("xmin ymin", "x_min y_min", "left top", "x0 y0", "bbox_x bbox_y", "bx by")
 _CENTRE_COLUMNS = ("x_center y_center", "center_x center_y", "x_centre y_centre", "cx cy")
 _SIZE_COLUMNS = ("bbox_width bbox_height", "bbox_w bbox_h", "w h", "width height")

@@ -22,7 +22,7 @@ _TEXT_COLUMNS, _PLACE = ["path", "label", "sample", "patient", "split", "mask"],
 COLUMNS = [*_TEXT_COLUMNS, *_PLACE]
 _RED_CELL = re.compile(r"(rbc|erythrocyte|red(_blood)?(_cell)?)s?")
 
-Source = str | os.PathLike[str] | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.DataFrame
 
 
 def class_name(label: str) -> str:

@@ -15,7 +15,7 @@ from smearflow.segmentation.instances import components
 PX_PER_UM = 6.0
 LEAST_NUCLEUS_UM2 = 12.5
 _MOST_CELL_UM2 = 900.0
-_LEAST_LOBE_UM2 = 3.0
+_LEAST_LOBE_UM2, _MOST_LOBE_UM2 = 3.0, 30.0
 _LOBE_GAP_UM = 1.5
 _MOST_CYTOPLASM_UM = 7.0
 _RED_CELL_CORE_UM = 2.2
@@ -82,7 +82,12 @@ def whole_nuclei(dark: Mask) -> Labels:
     """Number the nuclei, lobes of one nucleus alike, and drop platelets and specks."""
     solid = remove_small_holes(morph(dark, cv2.MORPH_CLOSE, 0.2), max_size=round(LEAST_NUCLEUS_UM2 * PX_PER_UM**2))
     lobes = components(morph(solid, cv2.MORPH_OPEN, 0.3), _LEAST_LOBE_UM2 * PX_PER_UM**2) > 0
-    labels = components(morph(lobes, cv2.MORPH_DILATE, _LOBE_GAP_UM), 0) * lobes
+    reach = morph(lobes, cv2.MORPH_DILATE, _LOBE_GAP_UM)
+    groups = components(reach, 0) * lobes
+    # What is too large for a platelet and too small for a whole nucleus is a lobe on a long thread.
+    sizes_um2 = np.bincount(groups.ravel()) / PX_PER_UM**2
+    lone = ((sizes_um2 >= LEAST_NUCLEUS_UM2) & (sizes_um2 < _MOST_LOBE_UM2))[groups] & lobes
+    labels = components(reach | (distance_um(~lone) < 2.5 * _LOBE_GAP_UM), 0) * lobes
     areas_um2 = np.bincount(labels.ravel()) / PX_PER_UM**2
     kept: Labels = labels * ((areas_um2 >= LEAST_NUCLEUS_UM2) & (areas_um2 < _MOST_CELL_UM2))[labels]
     return kept

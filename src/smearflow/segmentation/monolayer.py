@@ -25,6 +25,8 @@ _PROBES, _PROBE_PX = 7, 1400
 
 @dataclass(frozen=True)
 class Survey:
+    """The regions of a slide that are worth reading, and a small picture of all of it."""
+
     regions: list[Window]  # in an order of which any beginning is spread over the whole monolayer
     overview: Rgb
 
@@ -59,6 +61,16 @@ def _cover(histograms: Array) -> Array:
 
 
 def survey(slide: Slide, pixel_size_um: float, *, skip_thick: bool) -> Survey:
+    """Choose a slide's regions.
+
+    Parameters
+    ----------
+    slide : Slide
+    pixel_size_um : float
+        Of its finest level.
+    skip_thick : bool
+        Whether to leave out bare glass and thick smear.
+    """
     side = round(SIDE_UM / pixel_size_um / 16) * 16
     count = -(-slide.width // side) * -(-slide.height // side)
     step = side / np.clip(np.sqrt(_MOST_COARSE_PIXELS / count), *_COARSE_PX_PER_REGION)

@@ -7,7 +7,7 @@ Peripheral Blood Cell Images", which names the method and gives no constants.
 import cv2
 import numpy as np
 
-from smearflow.arrays import Array, Labels, Rgb
+from smearflow.arrays import Array, Labels, Mask, Rgb
 from smearflow.segmentation import classical
 from smearflow.segmentation.maps import Maps
 
@@ -16,8 +16,22 @@ _STEPS = 15
 _KERNEL_SD = 2.0  # in spreads of the image's colours
 
 
-def memberships(colours: Array, centres: Array) -> tuple[Array, Array]:
-    """Cluster (height, width, 3) colours with a Gaussian kernel and a fuzziness of 2. Neighbours sway each pixel."""
+def memberships(colours: Array, centres: Array, within: Mask | None = None) -> tuple[Array, Array]:
+    """Cluster colours with a Gaussian kernel and a fuzziness of 2. Neighbours sway each pixel.
+
+    Parameters
+    ----------
+    colours : (height, width, 3) float array
+    centres : (clusters, 3) array
+        Where the clusters start.
+    within : (height, width) bool array, optional
+        The pixels that move the centres; by default all.
+
+    Returns
+    -------
+    memberships : (clusters, height, width) array
+    centres : (clusters, 3) array
+    """
     pixels, side = colours.reshape(-1, 3), 2 * round(_WINDOW_UM * classical.PX_PER_UM / 2) + 1
     spread, squares = _KERNEL_SD**2 * pixels.var(axis=0).sum(), (pixels**2).sum(axis=1)
     for _ in range(_STEPS):
@@ -27,6 +41,8 @@ def memberships(colours: Array, centres: Array) -> tuple[Array, Array]:
         shares *= np.stack([cv2.blur(plane.reshape(colours.shape[:2]), (side, side)).ravel() for plane in shares])
         shares /= shares.sum(axis=0)
         weights = shares**2 * kernel
+        if within is not None:
+            weights *= within.ravel()
         centres = weights @ pixels / (weights.sum(axis=1, keepdims=True) + 1e-9)
     return shares.reshape(-1, *colours.shape[:2]), centres
 
@@ -39,6 +55,14 @@ def _method(rgb: Rgb) -> tuple[Labels, Labels]:
     cluster = shares[centres[:, 0].argsort()].argmax(axis=0)  # 0 is the darkest, 3 the glass
     red = classical.red_cells(rgb)
     nuclei = classical.whole_nuclei(classical.without_granules((cluster == 0) & ~red, rgb))
+    cells = classical.cells_around(nuclei, cluster < 3, red)
+    cytoplasm = (cells > 0) & (nuclei == 0)
+    if not cytoplasm.any():
+        return cells, nuclei
+    # Red cells and glass drew the clusters to themselves. So the cells alone are clustered again, into two.
+    centres = np.array([lab[nuclei > 0].mean(axis=0), lab[cytoplasm].mean(axis=0)])
+    nuclear = (memberships(lab, centres, cells > 0)[0].argmax(axis=0) == 0) & (cells > 0)
+    nuclei = classical.whole_nuclei(classical.without_granules(nuclear, rgb))
     return classical.cells_around(nuclei, cluster < 3, red), nuclei
 
 
