@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import tifffile
 from drawing import single
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 from scipy import ndimage
 
 from smearflow.errors import ImageError
-from smearflow.images.read import decode
+from smearflow.images.read import decode, load
 
 RGB = single("eosinophil").rgb[:300]
 DEEP = RGB.astype(np.uint16)
@@ -35,6 +35,24 @@ def blurred(sigma):
     return ndimage.gaussian_filter(RGB, (sigma, sigma, 0))
 
 
+def long_history():
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "<edit/>" * 500_000, zip=True)
+    return text
+
+
+def in_profile(profile, dtype="uint8"):
+    return imagecodecs.cms_transform(RGB, imagecodecs.cms_profile("srgb"), profile, outdtype=dtype)
+
+
+def named_srgb(profile):
+    name = ImageCms.getProfileDescription(io.BytesIO(profile)).strip()
+    renamed = profile.replace(name.encode("utf-16-be"), "sRGB".ljust(len(name)).encode("utf-16-be"))
+    assert "sRGB" in ImageCms.getProfileDescription(io.BytesIO(renamed))
+    return renamed
+
+
+LINEAR, WIDE_GAMUT = imagecodecs.cms_profile("linearrgb"), imagecodecs.cms_profile("rec2020")
 FORMS = {
     "bmp": lambda: saved(RGB, "BMP"),
     "webp": lambda: saved(RGB, "WEBP", lossless=True),
@@ -79,6 +97,22 @@ FORMS = {
         photometric="minisblack",
         metadata={"axes": "CYX", "Channel": {"Name": ["Blue", "Green", "Red"]}},
     ),
+    "imagej stack of three named slices": lambda: tiff(
+        RGB.transpose(2, 0, 1)[[1, 0, 2]], imagej=True, metadata={"axes": "ZYX", "Labels": ["Green", "Red", "Blue"]}
+    ),
+    "jpeg without its end marker": lambda: saved(RGB, "JPEG", quality=97)[:-2],
+    "progressive jpeg without its end marker": lambda: saved(RGB, "JPEG", quality=97, progressive=True)[:-2],
+    "jpeg with a phone's trailer": lambda: saved(RGB, "JPEG", quality=97) + b"SEFT" * 100,
+    "jpeg with broken exif": lambda: saved(RGB, "JPEG", quality=97, exif=b"Exif\0\0nonsense"),
+    "png without its end": lambda: saved(RGB, "PNG")[:-12],
+    "png with megabytes of text": lambda: saved(RGB, "PNG", pnginfo=long_history()),
+    "tiff with megabytes of text": lambda: tiff(RGB, description="x" * 5_000_000, metadata=None),
+    "ppm": lambda: saved(RGB, "PPM"),
+    "linear jpeg": lambda: saved(in_profile(LINEAR), "JPEG", quality=100, subsampling=0, icc_profile=LINEAR),
+    "linear png whose profile is named srgb": lambda: saved(in_profile(LINEAR), "PNG", icc_profile=named_srgb(LINEAR)),
+    "linear 16-bit png": lambda: imagecodecs.png_encode(in_profile(LINEAR, "uint16"), iccprofile=LINEAR),
+    "linear 12-bit tiff": lambda: tiff(in_profile(LINEAR, "uint16") // 16, iccprofile=LINEAR),
+    "wide-gamut tiff": lambda: tiff(in_profile(WIDE_GAMUT), iccprofile=WIDE_GAMUT),
     "focus stack": lambda: tiff(np.stack([blurred(6), blurred(3), RGB, blurred(3)]), photometric="rgb"),
 }
 
@@ -120,6 +154,18 @@ def test_only_a_microscopes_pixel_size_is_taken(content, size_um):
         (lambda: b"", "empty"),
         (lambda: b"<html>Not found</html>", "not an image"),
         (lambda: saved(RGB, "JPEG")[:4000], "cut short"),
+        (lambda: saved(RGB, "JPEG")[:-40], "cut short"),
+        (lambda: saved(RGB, "JPEG")[:4000] + b"\xff\xd9", "cut short"),
+        (lambda: saved(RGB, "JPEG")[:4000] + bytes(30_000), "cut short"),
+        (lambda: saved(RGB, "JPEG", progressive=True)[:-900], "cut short"),
+        (lambda: saved(RGB, "JPEG")[:100], "cut short"),
+        (lambda: saved(RGB, "BMP")[:100_000], "cut short"),
+        (lambda: saved(RGB, "WEBP")[:2000], "cut short"),
+        (lambda: saved(RGB, "JPEG2000")[:20_000], "cut short"),
+        (lambda: saved(RGB[:64, :64], "HEIF")[:-100], "cut short"),
+        (lambda: b"\xda\xce\xbe\x0a" + bytes(200), "Nikon ND2.*OME-TIFF"),
+        (lambda: b"%PDF-1.7" + bytes(200), "a PDF"),
+        (lambda: with_compression(32809), "does not read"),
         (lambda: saved(RGB, "PNG")[:40_000], "cut short"),
         (lambda: tiff(RGB)[:100_000], "cut short"),
         (lambda: saved(RGB[..., 1], "PNG"), "monochrome"),
@@ -132,8 +178,54 @@ def test_only_a_microscopes_pixel_size_is_taken(content, size_um):
     ],
 )
 def test_a_refusal_names_the_cause(content, cause):
-    with pytest.raises(ImageError, match=cause):
+    with pytest.raises(ImageError, match=cause) as refusal:
         decode(content())
+    assert ("Copy it again" in str(refusal.value)) == (cause in ("empty", "cut short"))
+
+
+def with_compression(code):
+    content = io.BytesIO(tiff(RGB, compression="lzw"))
+    with tifffile.TiffFile(content, mode="r+b") as file:
+        file.pages.first.tags["Compression"].overwrite(code)
+    return content.getvalue()
+
+
+def test_a_raw_file_is_named_although_it_would_pass_for_a_tiff(tmp_path):
+    (tmp_path / "a.NEF").write_bytes(tiff(RGB))
+    with pytest.raises(ImageError, match=r"a\.NEF: it is a camera's raw file.*Export it as"):
+        load(tmp_path / "a.NEF")
+
+
+def test_a_bug_in_smearflow_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setattr("smearflow.images.tiff.UM_PER_UNIT", None)
+    with pytest.raises(AttributeError):
+        decode(tiff(RGB, ome=True, metadata={"PhysicalSizeX": 0.1}))
+
+
+@pytest.mark.parametrize(("glass", "dtype"), [(17_000, "uint16"), (4300, "uint16"), (1100, "uint16"), (66, "uint8"), (0.1, "float32")])
+def test_the_picture_does_not_depend_on_exposure(glass, dtype):
+    values = RGB * (glass / np.quantile(RGB[..., 0], 0.99))
+    found = decode(tiff((values if dtype == "float32" else values.round()).astype(dtype), photometric="rgb")).rgb
+    assert np.abs(found - values * 235 / glass).mean() < 1.5
+
+
+def test_a_cell_cut_out_on_black_is_not_brightened():
+    cut_out = RGB // 2 * (single("eosinophil").cell_mask[:300, :, None] > 0)
+    assert np.array_equal(load(cut_out).rgb, cut_out)
+
+
+def test_oblong_pixels_are_made_square():
+    picture = decode(tiff(RGB[::2], ome=True, metadata={"PhysicalSizeX": 0.1, "PhysicalSizeY": 0.2}))
+    assert (picture.rgb.shape, picture.pixel_size_um, picture.stretch) == (RGB.shape, 0.1, (1, 2))
+
+
+def test_a_jpeg_decoded_at_reduced_size_knows_its_own_size_and_scale():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    content = saved(RGB[:297], "JPEG", exif=exif, dpi=(50_800, 50_800), quality=97)
+    whole, halved = decode(content), decode(content, shrink=2)
+    assert (halved.step, halved.size, halved.pixel_size_um) == (2, whole.size, pytest.approx(1.0))
+    assert halved.rgb.shape[:2] == tuple(-(-side // 2) for side in whole.rgb.shape[:2])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")

@@ -1,6 +1,8 @@
 import csv
+import datetime
 import io
 
+import openpyxl
 import pandas as pd
 import pytest
 from drawing import write_cells
@@ -79,3 +81,40 @@ def test_split_folders_and_an_analysers_export_are_not_taken_for_classes(tmp_pat
         ["blast", "p1", "train"],
         ["monocyte", "p2", "test"],
     ]
+
+
+@given(
+    st.lists(st.integers(0, 99_999), min_size=1, max_size=4),
+    st.sampled_from([".", ","]),
+    st.sampled_from(["", " ", "\u202f", "'", "other"]),
+    st.sampled_from(["", "%", "\xa0%"]),
+)
+def test_numbers_read_alike_however_they_were_written(hundredths, mark, thousands, percent):
+    thousands = thousands.replace("other", "," if mark == "." else ".")
+    values = [number * 7 / 100 for number in hundredths]
+    written = [f"{value:_.2f}".replace(".", mark).replace("_", thousands) + percent for value in values]
+    table = tables.read_table(pd.DataFrame({"wbc": written}), ["wbc"])
+    assert tables.numbers(table, "wbc", "sheet").tolist() == pytest.approx(values)
+    assert tables.is_percent(table, "wbc") == bool(percent)
+
+
+@pytest.mark.parametrize(("other", "value"), [("0,5", 1.234), ("0.5", 1234), ("5", None)])
+def test_a_number_of_two_meanings_follows_the_rest_of_the_table_or_is_refused(tmp_path, other, value):
+    (tmp_path / "a.csv").write_text(f"Counts of May\nsample;wbc;age\na;1,234;{other}\n")
+    table = tables.read_table(str(tmp_path / "a.csv"), ["sample"])
+    if value:
+        assert tables.numbers(table, "wbc", "a.csv").tolist() == [value]
+    else:
+        with pytest.raises(InputError, match=r"row 3: '1,234' for wbc could be 1234 or 1\.234"):
+            tables.numbers(table, "wbc", "a.csv")
+
+
+def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    sheet.append(["Sample", "Blasts", "Date"])
+    sheet.append([7, 0.125, datetime.date(2026, 2, 1)])
+    sheet["A2"].number_format, sheet["B2"].number_format = "000", "0.0%"
+    book.save(tmp_path / "a.xlsx")
+    assert tables.read_table(str(tmp_path / "a.xlsx"), ["sample"]).to_numpy().tolist() == [["007", "12.5%", "2026-02-01"]]

@@ -49,7 +49,9 @@ def scenes(binary: IO[bytes]) -> list[Scene]:
     file = czifile.CziFile(binary)
     if max(file.header.directory_position, file.header.metadata_position) >= size:
         raise faults.damaged(f"it ends after {size:,} bytes, before its table of contents")
-    last: Any = max(file.subblock_directory, key=lambda entry: entry.file_position).read_segment_data(file)
+    last = max(file.subblock_directory, key=lambda entry: entry.file_position).read_segment_data(file)
+    if not isinstance(last, czifile.CziSubBlockSegmentData):
+        raise faults.damaged("its table of contents does not match its tiles")
     if last.data_offset + last.data_size > size:
         raise faults.damaged(f"it ends after {size:,} of at least {last.data_offset + last.data_size:,} bytes")
     return [

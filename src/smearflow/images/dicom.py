@@ -144,8 +144,8 @@ def _picture(binary: IO[bytes]) -> Scene:
     )
 
 
-def _check_complete(binary: IO[bytes]) -> None:
-    """Refuse a slide's file that ends before its last tile does."""
+def _whole_header(binary: IO[bytes]) -> Any:
+    """The header of a slide's file, unless the file ends before its last tile does."""
     import pydicom
 
     size = binary.seek(0, 2)
@@ -160,6 +160,8 @@ def _check_complete(binary: IO[bytes]) -> None:
         whole = size > start and binary.tell() + int.from_bytes(length, "little") <= size
     if not whole:
         raise faults.damaged(f"one of the slide's files ends after {size:,} bytes, before its last tile")
+    binary.seek(0)
+    return header
 
 
 def _slide(binaries: Sequence[IO[bytes]]) -> Scene:
@@ -167,9 +169,7 @@ def _slide(binaries: Sequence[IO[bytes]]) -> Scene:
     from wsidicom.file import WsiDicomFileSource  # type: ignore[import-untyped]
     from wsidicom.file.io import WsiDicomReadIO  # type: ignore[import-untyped]
 
-    for binary in binaries:
-        _check_complete(binary)
-        binary.seek(0)
+    headers = [_whole_header(binary) for binary in binaries]
     streams = [WsiDicomReadIO(cast("BinaryIO", binary), UPath("slide.dcm")) for binary in binaries]
     slide: Any = WsiDicom(WsiDicomFileSource(streams), source_owned=True)
 
@@ -181,8 +181,7 @@ def _slide(binaries: Sequence[IO[bytes]]) -> Scene:
         return values
 
     levels = [Level(level.size.width, level.size.height, partial(read, level)) for level in slide.pyramid.levels]
-    dataset = slide.pyramid.base_level.datasets[0]
-    return Scene(levels, (slide.mpp.width, slide.mpp.height), _profile(dataset), tiled=True, from_scanner=True)
+    return Scene(levels, (slide.mpp.width, slide.mpp.height), _profile(headers[0]), tiled=True, from_scanner=True)
 
 
 def scenes(binary: IO[bytes], path: str = "") -> list[Scene]:

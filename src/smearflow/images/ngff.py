@@ -42,9 +42,8 @@ def _multiscale(group: Any, entry: dict[str, Any]) -> Any:
     except KeyError as error:
         raise faults.damaged(f"its level {error} is missing") from error
     except ValueError as error:
-        raise ImageError(
-            f"its OME-Zarr metadata is not valid ({' '.join(str(error).split())[:200]}). {_AS_OME_TIFF}"
-        ) from error
+        cause = " ".join(str(error).partition("[type=")[0].split())  # the rest quotes metadata, which may name a patient
+        raise ImageError(f"its OME-Zarr metadata is not valid ({cause}). {_AS_OME_TIFF}") from error
 
 
 def _read(arrays: Sequence[Any], axes: str, order: Sequence[int], level: int, window: Window) -> Array:
