@@ -202,7 +202,9 @@ def test_a_bug_in_smearflow_is_not_blamed_on_the_file(monkeypatch):
         decode(tiff(RGB, ome=True, metadata={"PhysicalSizeX": 0.1}))
 
 
-@pytest.mark.parametrize(("glass", "dtype"), [(17_000, "uint16"), (4300, "uint16"), (1100, "uint16"), (66, "uint8"), (0.1, "float32")])
+@pytest.mark.parametrize(
+    ("glass", "dtype"), [(17_000, "uint16"), (4300, "uint16"), (1100, "uint16"), (66, "uint8"), (0.1, "float32")]
+)
 def test_the_picture_does_not_depend_on_exposure(glass, dtype):
     values = RGB * (glass / np.quantile(RGB[..., 0], 0.99))
     found = decode(tiff((values if dtype == "float32" else values.round()).astype(dtype), photometric="rgb")).rgb

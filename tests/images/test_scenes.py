@@ -215,7 +215,7 @@ def test_a_spoilt_header_is_read_or_refused_but_is_never_a_bug(tmp_path, name):
     WRITERS[name](tmp_path / name, SECOND[:64, :96])
     whole, rng = np.fromfile(tmp_path / name, np.uint8), np.random.default_rng(0)
     outcomes = []
-    for _ in range(int(os.environ.get("SMEARFLOW_TRIALS", 4))):
+    for _ in range(4):
         spoilt = whole.copy()
         spoilt[rng.integers(-400, 600, 4)] = rng.integers(0, 256, 4)
         spoilt.tofile(tmp_path / name)

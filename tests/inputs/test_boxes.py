@@ -82,7 +82,9 @@ def test_boxes_are_read_in_pixels_without_those_of_red_cells(root, write):
     found = labels.read(write(root))
     assert found.path.tolist() == [(root / "images" / "val" / "a.png").as_posix()] * 2
     assert found.label.tolist() == ["blast", "monocyte"]
-    assert np.allclose(found[["x0", "y0", "x1", "y1", "x", "y"]], [[20, 10, 60, 50, 39.5, 29.5], [100, 30, 150, 90, 124.5, 59.5]])
+    assert np.allclose(
+        found[["x0", "y0", "x1", "y1", "x", "y"]], [[20, 10, 60, 50, 39.5, 29.5], [100, 30, 150, 90, 124.5, 59.5]]
+    )
 
 
 @pytest.mark.parametrize(

@@ -117,4 +117,6 @@ def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
     sheet.append([7, 0.125, datetime.date(2026, 2, 1)])
     sheet["A2"].number_format, sheet["B2"].number_format = "000", "0.0%"
     book.save(tmp_path / "a.xlsx")
-    assert tables.read_table(str(tmp_path / "a.xlsx"), ["sample"]).to_numpy().tolist() == [["007", "12.5%", "2026-02-01"]]
+    assert tables.read_table(str(tmp_path / "a.xlsx"), ["sample"]).to_numpy().tolist() == [
+        ["007", "12.5%", "2026-02-01"]
+    ]

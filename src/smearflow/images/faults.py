@@ -83,8 +83,10 @@ def decoding() -> Iterator[None]:
     """
     try:
         yield
-    except SmearflowError, MemoryError, Warning:
+    except SmearflowError, Warning:
         raise
+    except MemoryError as error:
+        raise OSError(errno.ENOMEM, "decoding it takes more memory than there is") from error
     except Exception as error:  # each library has errors of its own
         if type(error).__module__.startswith(_NETWORK_LIBRARIES):
             raise ConnectionError(errno.ECONNABORTED, str(error)) from error
