@@ -55,6 +55,7 @@ def test_a_shape_is_reported_and_graded_whenever_its_interval_allows(shape, foun
         ({"n_normal": 150}, "too few to judge their shapes"),
         ({"n_normal": 900}, "too few to judge schistocytes"),
         ({"n_normal": 188, "n_spherocyte": 12}, "Possibly raised: spherocytes, 6.0%"),
+        ({"n_normal": 4700, "n_spherocyte": 300}, "Possibly raised: spherocytes, 6.0%"),
         ({"n_normal": 2000}, NORMAL),
     ],
 )

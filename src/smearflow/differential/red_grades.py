@@ -23,6 +23,8 @@ class _Steps(NamedTuple):
 _STEPS = dict.fromkeys(SHAPES[1:], _Steps(5, 20))
 _STEPS |= dict.fromkeys((*BY_SIZE, "hypochromic"), _Steps(11, 20))
 _STEPS["schistocyte"] = _Steps(1, 2)
+# Normal cells lose their pallor where the smear is thin, and pass for spherocytes.
+_CERTAIN_FROM_PCT = {"spherocyte": 8}
 _PLURALS = {"hypochromic": "hypochromic cells", "teardrop": "teardrop cells"}
 _GRADE_WORDS = {MODERATE: "moderate", MANY: "many"}
 
@@ -49,7 +51,7 @@ def state(shape: str, share: Share, n_free: int) -> str:
     ('raised', 'too few')
     """
     limit = _STEPS[shape].moderate_from_pct
-    if share.low >= limit:
+    if share.low >= _CERTAIN_FROM_PCT.get(shape, limit):
         return RAISED
     if n_free < least_cells(shape):
         return POSSIBLY_RAISED if share.pct >= limit and n_free >= LEAST_FREE_CELLS else TOO_FEW
@@ -91,6 +93,8 @@ def findings(shares: Mapping[str, Share], n_free: int) -> list[str]:
             note = f"{wanted.capitalize()}: {_plural(shape)}, {pct:.1f}% ({low:.1f} to {high:.1f})"
             if wanted == RAISED:
                 note += f", {_GRADE_WORDS[grade(shape, pct)]} ({grade(shape, pct)})"
+            elif shape == "spherocyte":
+                note += ", which the thin end of a healthy smear can also give"
             notes.append(f"{note}.")
 
     unjudged = [_plural(shape) for shape, found in states.items() if found == TOO_FEW]
