@@ -4,6 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import timm
 import torch
@@ -16,6 +17,7 @@ from smearflow.networks.export import to_onnx
 
 PLAIN = "plain"  # a small CNN with no pretraining, for comparison
 _BATCH, _RATE = 20, 0.001
+_MOST_SHIFT_PX = 6
 
 
 class Backbone(nn.Module):
@@ -59,21 +61,55 @@ class _Joined(nn.Module):
 
 
 def describer(name: str, side: int) -> bytes:
+    """The ONNX of a pretrained network, by its timm name or folder, that gives features of `side` × `side` images."""
     return to_onnx(Backbone(name), ["features"], side=side)
 
 
+def _augmented(crop: Array, rng: np.random.Generator) -> Array:
+    """Turned by any angle, perhaps flipped, and slightly moved."""
+    centre = (len(crop) - 1) / 2
+    motion = cv2.getRotationMatrix2D((centre, centre), rng.uniform(0, 360), 1.0)
+    motion[:, 2] += rng.uniform(-_MOST_SHIFT_PX, _MOST_SHIFT_PX, 2)
+    flipped = crop[::-1].copy() if rng.random() < 0.5 else crop
+    return cv2.warpAffine(flipped, motion, crop.shape[:2], borderMode=cv2.BORDER_REFLECT)
+
+
 def fine_tune(name: str, crops: Array, measurements: Array, targets: Array, epochs: int) -> bytes:
-    """Stochastic gradient descent at the paper's rate and batch size, on turned and flipped crops."""
+    """Train a backbone and a last layer that also reads measurements, by AdamW in one cycle.
+
+    The paper's constant rate of gradient descent needs its thousand epochs.
+
+    Parameters
+    ----------
+    name : str
+        A timm name, a folder, or PLAIN.
+    crops : (cells, side, side, 3) array of uint8
+    measurements : (cells, columns) array of float32
+        Standardised.
+    targets : (cells,) array of int
+        The classes, numbered from 0.
+    epochs : int
+
+    Returns
+    -------
+    bytes
+        ONNX, from `rgb` and `measurements` to logits.
+    """
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     model = _Joined(name, torch.from_numpy(crops[:1]), measurements.shape[1], int(targets.max()) + 1).train()
     model.to(memory_format=torch.channels_last)
-    optimiser = torch.optim.SGD(model.parameters(), _RATE, momentum=0.9)
+    batches = max(1, len(crops) // _BATCH)
+    optimiser = torch.optim.AdamW(model.parameters(), _RATE, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, total_steps=epochs * batches + 1, pct_start=0.15)
+    has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     for _ in range(epochs):
-        for batch in np.array_split(rng.permutation(len(crops)), max(1, len(crops) // _BATCH)):
-            varied = np.stack([np.rot90(crop[:: rng.choice([-1, 1])], int(rng.integers(4))) for crop in crops[batch]])
-            logits = model(torch.from_numpy(varied), torch.from_numpy(measurements[batch]))
-            functional.cross_entropy(logits, torch.from_numpy(targets[batch])).backward()
+        for batch in np.array_split(rng.permutation(len(crops)), batches):
+            varied = np.stack([_augmented(crop, rng) for crop in crops[batch]])
+            with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+                logits = model(torch.from_numpy(varied), torch.from_numpy(measurements[batch]))
+            functional.cross_entropy(logits.float(), torch.from_numpy(targets[batch]), label_smoothing=0.05).backward()
             optimiser.step()
+            schedule.step()
             optimiser.zero_grad()
     return to_onnx(model, ["logits"], side=crops.shape[1], measurements=measurements.shape[1])

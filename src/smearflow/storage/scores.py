@@ -131,7 +131,20 @@ def _users_models(snapshot: Snapshot) -> dict[str, dict[str, str]]:
     return keys
 
 
-def _explanations(snapshot: Snapshot, cells: pd.DataFrame) -> Iterator[tuple[str, Explanation]]:
+def explanations(snapshot: Snapshot, cells: pd.DataFrame) -> Iterator[tuple[str, Explanation]]:
+    """Each model's score of each sample, with the cells that drove it. `apl_score` comes first.
+
+    Parameters
+    ----------
+    snapshot : Snapshot
+    cells : DataFrame
+        Its rows of `cells()`.
+
+    Yields
+    ------
+    sample_id : str
+    explanation : Explanation
+    """
     directory, apl = snapshot.directory, sample_model.shipped_apl()
     all_ids, all_cells = voting_cells(snapshot, cells)
     rows_of, by_others = all_ids.groupby(all_cells.sample).indices, cache(partial(classified_by_others, snapshot))
@@ -162,14 +175,14 @@ def explain(snapshot: Snapshot, cells: pd.DataFrame) -> list[Explanation]:
     cells : DataFrame
         Its rows of `cells()`.
     """
-    return [explanation for _, explanation in _explanations(snapshot, cells)]
+    return [explanation for _, explanation in explanations(snapshot, cells)]
 
 
 def sample_columns(snapshot: Snapshot, cells: pd.DataFrame) -> pd.DataFrame:
     """By `sample_id`: `apl_score`, and `NAME_score` and `NAME_label` for each of the user's per-sample models."""
     scores: dict[str, dict[str, float]] = {"apl_score": {}}
     answers: dict[str, dict[str, str | None]] = {}
-    for sample_id, found in _explanations(snapshot, cells):
+    for sample_id, found in explanations(snapshot, cells):
         scores.setdefault(found.column, {})[sample_id] = found.score
         if not found.shipped:
             answers.setdefault(found.column.removesuffix("score") + "label", {})[sample_id] = found.answer
