@@ -1,18 +1,22 @@
 """Time each family of features beside its peers, on the same pixels and settings, on one core.
 
-python benchmarks/features.py DATA
+python benchmarks/features.py DATA PYTHON
+
+PYTHON is an interpreter that has Nyxus, which has no build past 3.13.
 """
 
 import common  # isort: skip
 
+import json
+import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import mahotas
 import numpy as np
 import pywt
 from cp_measure.core.measuregranularity import get_granularity
-from nyxus import Nyxus
 from PIL import Image
 from scipy import ndimage, stats
 from skimage.measure import regionprops
@@ -38,9 +42,12 @@ def real_cells(data):
             yield Cell.cut(rgb[box], mask[box] > 0, mask[box] == 2, 10)
 
 
-def nyxus(features, **settings):
-    engine = Nyxus(features, n_feature_calc_threads=1, **settings)
-    return lambda cell: engine.featurize(cell.channel("green").astype(np.uint32), cell.masks[2].astype(np.uint32))
+def nyxus_ms(python, cells):
+    """Nyxus's time for each family that it has."""
+    with TemporaryDirectory() as folder:
+        np.savez(f"{folder}/cells.npz", *(np.stack([cell.channel("green"), cell.masks[2]]) for cell in cells))
+        line = [python, Path(__file__).with_name("nyxus_peer.py"), f"{folder}/cells.npz"]
+        return json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def haralick(levels, cell):
@@ -61,9 +68,9 @@ def ours(family, *statistics):
     return lambda cell: FAMILIES[family].measure(cell, Choice(("green",), statistics))
 
 
-def main(data):
+def main(data, python):
     cells = list(real_cells(data)) * 3
-    glcm = nyxus(["*ALL_GLCM*"], coarse_gray_depth=64)
+    nyxus = nyxus_ms(python, cells)
     contests = {
         "shape": (
             lambda cell: shape.of_region(cell.masks[2], 10),
@@ -71,33 +78,14 @@ def main(data):
                 "scikit-image": lambda cell: [
                     getattr(own, name) for own in regionprops(cell.masks[2]) for name in SHAPE.split()
                 ],
-                "Nyxus": nyxus(
-                    [
-                        "AREA_PIXELS_COUNT",
-                        "PERIMETER",
-                        "MAJOR_AXIS_LENGTH",
-                        "ECCENTRICITY",
-                        "ORIENTATION",
-                        "EXTENT",
-                        "EULER_NUMBER",
-                        "SOLIDITY",
-                    ]
-                ),
             },
         ),
-        "intensity": (
-            ours("intensity"),
-            {
-                "Nyxus": nyxus(
-                    ["MEAN", "STANDARD_DEVIATION", "SKEWNESS", "KURTOSIS", "ENERGY", "ENTROPY", "P10", "MEDIAN", "P90"]
-                )
-            },
-        ),
+        "intensity": (ours("intensity"), {}),
         "cooccurrence": (
             ours("cooccurrence", *HARALICK_13),
-            {"Nyxus": glcm, "mahotas": lambda cell: haralick(cell.channel("green") >> 2, cell)},
+            {"mahotas": lambda cell: haralick(cell.channel("green") >> 2, cell)},
         ),
-        "run_length": (ours("run_length"), {"Nyxus": nyxus(["*ALL_GLRLM*"], coarse_gray_depth=32)}),
+        "run_length": (ours("run_length"), {}),
         "feature_matrix": (ours("feature_matrix"), {}),
         "wavelet": (ours("wavelet"), {"PyWavelets with mahotas": wavelets}),
         "granulometry": (
@@ -118,13 +106,15 @@ def main(data):
             common.median_ms(own, cells),
             {name: common.median_ms(peer, cells) for name, peer in peers.items()},
         )
+        if family in nyxus:
+            peer_ms["Nyxus"] = nyxus[family]
         listed = ", ".join(f"{name} {ms:.3g}" for name, ms in peer_ms.items())
-        common.row(family, own_ms, listed or "no open tool has it", min(peer_ms.values()) / own_ms if peers else "")
+        common.row(family, own_ms, listed or "no open tool has it", min(peer_ms.values()) / own_ms if peer_ms else "")
 
     def measured(name, size_um):
         return lambda cell: smearflow.measure(cell.rgb, cell.masks[2], cell.masks[0], name, size_um)
 
-    yardstick = common.median_ms(glcm, cells)
+    yardstick = nyxus["cooccurrence"]
     common.header("`smearflow.measure`, all regions", "ms", "of Nyxus's co-occurrence")
     for name in ("standard", "full"):
         for title, size_um in ((name, 0.1), (f"{name}, resampled from 9.5 px/µm", 1 / 9.5)):
@@ -139,4 +129,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

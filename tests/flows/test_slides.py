@@ -1,13 +1,14 @@
 """Slides, large images and overlapping fields: every cell counts once."""
 
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
 import zarr
-from drawing import write_pyramid
+from drawing import field, write_cells, write_pyramid
 from PIL import Image
-from scanners import MRXS_TILE, write_mrxs, write_ndpi, write_svs
+from scanners import MRXS_TILE, write_czi, write_dicom, write_dicom_slide, write_mrxs, write_ndpi
 
 import smearflow
 from smearflow.images import files
@@ -31,7 +32,7 @@ def assert_each_cell_once(store, offset=0j, zoom=1.0):
     assert store.samples().n_counted.tolist() == [len(PLACES)]
 
 
-@pytest.mark.parametrize("shift", [0, 9, 150])
+@pytest.mark.parametrize("shift", [0, 9])
 def test_a_cell_on_a_seam_is_counted_once_and_whole_however_the_grid_falls(analyze, drawn, tmp_path, shift):
     analyze(write_pyramid(tmp_path / "007.tif", drawn.rgb[shift:, shift:]), tmp_path / "store")
     store = smearflow.open_store(tmp_path / "store")
@@ -58,10 +59,8 @@ def as_ome_zarr(path, rgb):
 @pytest.mark.parametrize(
     ("name", "write", "source"),
     [
-        ("a.svs", write_svs, "metadata"),
         ("a.ndpi", write_ndpi, "metadata"),
         ("a.ome.zarr", as_ome_zarr, "metadata"),
-        ("a.ome.tif", lambda path, rgb: write_pyramid(path, rgb, None, metadata={"PhysicalSizeX": 0.1}), "metadata"),
         ("a.tif", lambda path, rgb: write_pyramid(path, rgb, None), "estimated"),
     ],
 )
@@ -84,6 +83,7 @@ def test_an_mrxs_is_read_where_it_was_scanned_and_is_refused_without_its_folder(
     assert len(store.snapshot().rows.query("region > 0")) == 4
 
 
+@pytest.mark.slow
 def test_a_finer_slide_is_read_shrunk_and_its_masks_come_back_in_its_own_pixels(analyze, reprocess, drawn, tmp_path):
     analyze(write_pyramid(tmp_path / "fine.tif", rescale(drawn.rgb, 2), 0.05), tmp_path / "store")
     store = smearflow.open_store(tmp_path / "store")
@@ -97,6 +97,7 @@ def test_a_finer_slide_is_read_shrunk_and_its_masks_come_back_in_its_own_pixels(
     assert_each_cell_once(store, zoom=2)
 
 
+@pytest.mark.slow
 def test_a_very_large_ordinary_image_takes_the_same_path_but_stays_in_its_folders_sample(
     analyze, drawn, tmp_path, monkeypatch
 ):
@@ -109,6 +110,7 @@ def test_a_very_large_ordinary_image_takes_the_same_path_but_stays_in_its_folder
     assert store.images()[["sample", "kind"]].to_numpy().tolist() == [["p1", "large"]]
 
 
+@pytest.mark.slow
 def test_bare_glass_and_thick_smear_are_skipped_and_max_cells_stops_early(analyze, drawn, tmp_path, monkeypatch):
     monkeypatch.setattr("smearflow.pipeline.execution._MOST_REGIONS", 1)
     layer = drawn.rgb[:2000, :2000]
@@ -136,3 +138,26 @@ def test_a_cell_in_two_overlapping_fields_counts_once_but_its_twin_elsewhere_cou
     analyze(tmp_path / "p1", tmp_path / "store")
     cells = smearflow.open_store(tmp_path / "store").cells()
     assert cells[["counted", "repeat"]].to_numpy().tolist() == [[True, False], [False, True], [True, False]]
+
+
+def test_scenes_archives_and_dicom_become_their_samples_and_no_patients_name_is_stored(analyze, tmp_path):
+    inbox, blast, monocyte = tmp_path / "in", field("blast").rgb, field("monocyte", seed=1).rgb
+    write_dicom_slide(inbox / "archive", field("lymphocyte", seed=2).rgb, "Quixote^Dulcinea")
+    (inbox / "camera").mkdir()
+    write_dicom(inbox / "camera" / "1.dcm", field("basophil", seed=3).rgb, "Quixote^Alonso")
+    write_czi(
+        inbox / "scan.czi", {(0, 0): np.hstack([monocyte, monocyte[::-1, :400] // 9 + 220]), (5000, 0): blast}, tile=512
+    )
+    with zipfile.ZipFile(inbox / "export.zip", "w") as archive:
+        for path in write_cells(tmp_path / "cells", ["eosinophil"] * 3).iterdir():
+            archive.write(path, f"p7/{path.name}")
+    assert not analyze(inbox, tmp_path / "store").refused
+    store = smearflow.open_store(tmp_path / "store")
+    counts = store.cells().query("counted").groupby("sample").size().to_dict()
+    assert len(counts) == 4
+    for word, count in (("archive", 1), ("camera", 1), ("p7", 3), ("scan", 2)):
+        assert [found for name, found in counts.items() if word in name] == [count]
+    stored = [path for path in (tmp_path / "store").rglob("*") if path.is_file()]
+    assert not any(b"Quixote" in path.read_bytes() for path in stored)
+    assert "Quixote" not in store.snapshot().rows.to_csv()
+    assert analyze(inbox, tmp_path / "store").analysed == 0

@@ -13,7 +13,6 @@ from smearflow.images.regions import LARGE, Window
 from smearflow.images.resample import resize
 from smearflow.images.scenes import Level, Scene
 
-SCANNER_SUFFIXES = scanners.SUFFIXES
 _MOST_SLIDE_PIXELS = 200 * 10**9
 _PROBE_PX, _PROBES, _MOST_PROBES = 96, 6, 150
 _SPREAD = np.array([0.7548776662, 0.5698402910])  # steps that cover a square evenly, however many are taken

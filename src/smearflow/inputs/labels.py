@@ -41,8 +41,12 @@ def class_name(label: str) -> str:
     return re.sub(r"\s+|(?<=\w)-(?=\w)", "_", label.strip().casefold())
 
 
+def _images_in(folder: str) -> list[str]:
+    return [address for path in discovery.find([folder]).path for address in files.parts(path)]
+
+
 def _from_folder(folder: str) -> pd.DataFrame:
-    paths = discovery.find([folder]).path
+    paths = _images_in(folder)
     parts = [path.removeprefix(folder).split("/")[1:-1] for path in paths]
     split = [""] * len(parts)
     if all(below and below[0].casefold() in _SPLITS for below in parts):
@@ -218,11 +222,7 @@ def read_samples(sources: Source | Sequence[Source], label: str = "label") -> pd
             found.append(_from_folder(place))
             continue
         table, _ = _checked(place, label, per_sample=True)
-        folders = {
-            path: discovery.find([path]).path.tolist()
-            for path in table.path.unique()
-            if path and open_path(path).is_dir()
-        }
+        folders = {path: _images_in(path) for path in table.path.unique() if path and open_path(path).is_dir()}
         table["sample"] = table["sample"].mask((table["sample"] == "") & table.path.isin(list(folders)), table.path)
         found.append(table.assign(path=[folders.get(path, path) for path in table.path]).explode("path"))
     table = pd.concat(found).reindex(columns=_TEXT_COLUMNS[:5]).fillna("").astype("str")
