@@ -2,19 +2,20 @@
 
 import os
 import shutil
+import zipfile
+from datetime import date
 
 import pytest
-from comparing import counts
-from drawing import write_cells
+from filing import Filing, picture, tag, write
+from PIL import Image, ImageEnhance
 
 import smearflow
-
-NEUTROPHILS = ["segmented_neutrophil"] * 3
+from smearflow.inputs import discovery, folders
 
 
 @pytest.fixture
 def store(tmp_path):
-    return tmp_path / "store"
+    return Filing(tmp_path / "store")
 
 
 @pytest.fixture
@@ -22,177 +23,282 @@ def inbox(tmp_path):
     return tmp_path / "in"
 
 
-def test_two_folders_of_one_name_are_two_samples(analyze, inbox, store):
-    write_cells(inbox / "day1" / "p7", NEUTROPHILS)
-    analyze(inbox / "day1", store)
-    assert counts(store) == {"p7": 3}
-    write_cells(inbox / "day2" / "p7", NEUTROPHILS[:2], 10)
-    analyze(inbox / "day2", store)
-    assert counts(store) == {"day1/p7": 3, "day2/p7": 2}
+@pytest.fixture
+def sheet(tmp_path):
+    def written(text):
+        (tmp_path / "sheet.csv").write_text(text)
+        return tmp_path / "sheet.csv"
+
+    return written
 
 
-def test_folders_named_for_cell_types_belong_to_their_parent_but_initials_do_not(analyze, inbox, store):
-    for seed, folder in enumerate(["007/Segmented neutrophils", "007/Blast, no lineage spec", "ward/MO", "ward/LY"]):
-        write_cells(inbox / folder, ["lymphocyte"], seed)
-    analyze(inbox, store)
-    assert counts(store) == {"007": 2, "LY": 1, "MO": 1}
+def test_two_folders_of_one_name_are_two_samples(inbox, store):
+    assert store.run(write(inbox / "day1" / "p7", [1, 2, 3]).parent).counts() == {"p7": 3}
+    write(inbox / "day2" / "p7", [4, 5])
+    assert store.run(inbox).counts() == {"day1/p7": 3, "day2/p7": 2}
 
 
-def test_a_second_run_a_touch_and_a_move_redo_nothing(analyze, inbox, store):
-    write_cells(inbox / "a", NEUTROPHILS)
-    assert analyze(inbox, store).analysed == 3
-    before = smearflow.open_store(store).cells()
-    assert analyze(inbox, store).analysed == 0
+def test_a_name_tells_the_patient(inbox, store):
+    write(inbox / "P1" / "2026-01-05" / "slide1", [1])
+    write(inbox / "P2" / "100x", [2])
+    alone = write(inbox.parent / "P3" / "100x", [3])
+    assert set(store.run(inbox, alone).counts()) == {"P1/2026-01-05/slide1", "P2/100x", "P3/100x"}
+
+
+@pytest.mark.parametrize(
+    ("names", "apart"),
+    [
+        (["Lymphocyte", "Monocyte", "Abnormal promyelocyte", "Other", "Blasts (25)", "01_Blast"], []),
+        (["Segmented neutrophils", "Blast, no lineage spec"], []),
+        (["Lymphozyten", "Monozyten", "Blasten", "Sonstige"], []),
+        (["1 Neutrófilos", "2 Linfocitos", "3 Blastos", "Faggot cells"], []),
+        (["SNE", "LY", "MO", "BL", "UI"], []),
+        (["Lymphocyte", "Monocyte", "Blast", "P8"], ["P8"]),
+        (["MO", "LY"], ["MO", "LY"]),
+        (["01_Blast", "02_Blast"], ["01_Blast", "02_Blast"]),
+        (["P1 blasts", "P2 monocytes"], ["P1 blasts", "P2 monocytes"]),
+        (["Smith", "Jones", "Blast", "Monocyte"], ["Smith", "Jones"]),
+    ],
+)
+def test_the_siblings_decide_which_folders_are_cell_types(names, apart):
+    places = folders.sample_folders(f"/P7/{name}" for name in names)
+    assert [folders.last_name(folder) for folder, place in places.items() if place != "/P7"] == apart
+
+
+def test_type_folders_are_one_sample_in_whatever_order_they_come(inbox, store):
+    assert store.run(write(inbox / "P7" / "Odd ones", [1, 2]).parent.parent).counts() == {"P7/Odd ones": 2}
+    for seed, name in enumerate(["Lymphocyte", "Monocyte", "Blasts (25)"], 3):
+        write(inbox / "P7" / name, [seed])
+    assert store.run(inbox).counts() == {"P7": 5}
+    assert store.run(write(inbox / "P7" / "Odd ones", [9], start=5)).counts() == {"P7": 6}
+
+
+def test_a_second_run_a_touch_and_a_move_redo_nothing(inbox, store):
+    before = store.run(write(inbox / "a", [1, 2, 3])).rows
+    assert not len(store.run(inbox).plan.notes)
     os.utime(inbox / "a" / "0.jpg", (1, 1))
-    assert analyze(inbox, store).analysed == 0
+    (inbox / "a" / "2.jpg").unlink()
     moved = (inbox / "a").rename(inbox.parent / "renamed")
-    assert analyze(moved, store).analysed == 0
-    after = smearflow.open_store(store)
-    assert after.cells().cell_id.tolist() == before.cell_id.tolist()
-    assert after.images().path.tolist() == [f"{moved}/{n}.jpg" for n in range(3)]
-    assert counts(store) == {"renamed": 3}
+    assert store.run(moved).analysed == 0
+    assert sorted(store.rows.image_id) == sorted(before.image_id)
+    assert store.counts() == {"renamed": 3}
 
 
-def test_a_folder_moved_and_partly_edited_counts_each_file_once(analyze, inbox, store):
-    analyze(write_cells(inbox / "a", NEUTROPHILS), store)
-    moved = (inbox / "a").rename(inbox / "b")
-    shutil.copy(write_cells(inbox.parent / "spare", ["blast"]) / "0.jpg", moved / "0.jpg")
-    assert analyze(moved, store).analysed == 1
-    assert counts(store) == {"b": 3}
+def test_two_folders_that_swap_names_keep_their_cells(inbox, store):
+    write(inbox / "a", [1, 2, 3])
+    write(inbox / "b", [4, 5])
+    store.run(inbox)
+    for old, new in ("ac", "ba", "cb"):
+        (inbox / old).rename(inbox / new)
+    assert store.run(inbox).counts() == {"a": 2, "b": 3}
+    assert not any(store.warnings.values())
 
 
-def test_two_folders_that_swap_names_keep_their_cells(analyze, inbox, store):
-    write_cells(inbox / "a", NEUTROPHILS)
-    write_cells(inbox / "b", ["blast"] * 2)
-    analyze(inbox, store)
-    (inbox / "a").rename(inbox / "c")
-    (inbox / "b").rename(inbox / "a")
-    (inbox / "c").rename(inbox / "b")
-    analyze(inbox, store)
-    assert counts(store) == {"a": 2, "b": 3}
+@pytest.mark.parametrize("overwritten", [1, 5])
+def test_a_camera_that_reuses_its_folder_makes_a_new_sample(inbox, store, overwritten):
+    capture = write(inbox / "capture", range(6))
+    (capture / "broken.jpg").touch()
+    store.run(inbox)
+    write(capture, range(10, 10 + overwritten))
+    assert store.run(inbox).counts() == {"capture": 6, "capture (2)": overwritten}
+    assert store.counts("refused") == {"capture": 1}
+    assert "Kept apart from capture (2)" in store.warnings["capture"]
 
 
-def test_a_known_folder_with_new_content_is_a_new_sample_even_if_a_broken_file_stayed(analyze, inbox, store):
-    (write_cells(inbox / "today", NEUTROPHILS) / "broken.jpg").touch()
-    analyze(inbox, store)
-    write_cells(inbox / "today", ["blast"] * 3)
-    analyze(inbox, store)
-    cells = smearflow.open_store(store).cells()
-    assert cells.groupby("sample").label.agg(set).to_dict() == {
-        "today": {"segmented_neutrophil"},
-        "today (2)": {"blast"},
-    }
-    assert analyze(inbox, store).analysed == 0
+def test_a_calibration_picture_does_not_join_two_patients(inbox, store):
+    write(inbox / "today", [99], "calibration.jpg")
+    store.run(write(inbox / "today", [1, 2], "ann{n}.jpg"))
+    for path in inbox.glob("today/ann*"):
+        path.unlink()
+    assert store.run(write(inbox / "today", [3, 4], "bob{n}.jpg")).counts() == {"today": 3, "today (2)": 2}
 
 
-def test_an_edited_file_supersedes_its_predecessor(analyze, inbox, store):
-    analyze(write_cells(inbox / "a", NEUTROPHILS), store)
-    write_cells(inbox / "a", ["blast"])
-    assert analyze(inbox, store).analysed == 1
-    assert sorted(smearflow.open_store(store).cells().label) == ["blast", *NEUTROPHILS[:2]]
+@pytest.mark.parametrize("keeps_no_change_time", [False, True])
+def test_new_files_with_the_old_names_sizes_and_times_are_noticed(inbox, store, monkeypatch, keeps_no_change_time):
+    if keeps_no_change_time:
+        find = discovery.find
+        monkeypatch.setattr(discovery, "find", lambda *a, **k: find(*a, **k).assign(change_mark="0"))
+    for seeds in ([1, 2], [3, 4]):
+        for path in write(inbox / "a", seeds, "{n}.bmp").iterdir():
+            os.utime(path, (1e9, 1e9))
+        store.run(inbox)
+    assert store.counts() == {"a": 2, "a (2)": 2}
 
 
-def test_a_file_given_alone_joins_its_folders_sample_and_a_deleted_one_keeps_its_result(analyze, inbox, store):
-    analyze(write_cells(inbox / "a", NEUTROPHILS), store)
+def test_tagged_retouched_and_converted_pictures_supersede_their_files(inbox, store):
+    store.run(folder := write(inbox / "a", [1, 2, 3, 4]))
+    tag(folder / "0.jpg")
+    ImageEnhance.Brightness(Image.open(folder / "1.jpg")).enhance(1.1).save(folder / "1.jpg")
+    Image.open(folder / "2.jpg").rotate(90).save(folder / "2.jpg")
+    Image.open(folder / "3.jpg").save(folder / "3.png")
+    (folder / "3.jpg").unlink()
+    assert store.run(inbox).rows["sample"].tolist() == ["a"] * 4
+    assert len(store.plan.moves) == 3  # a point in the turned picture is no longer the same point
+
+
+def test_a_file_given_alone_joins_its_folder_and_a_misfiled_one_leaves_it(inbox, store):
+    store.run(write(inbox / "a", [1, 2, 3, 4]))
     (inbox / "a" / "0.jpg").unlink()
-    analyze(write_cells(inbox / "a", ["blast"], 9) / "9.jpg", store)
-    analyze(inbox, store)
-    assert counts(store) == {"a": 4}
+    assert store.run(write(inbox / "a", [9], start=9) / "9.jpg").counts() == {"a": 5}
+    assert "had been deleted" in store.warnings["a"]
+    (inbox / "a" / "3.jpg").rename(write(inbox / "b", [20]) / "3.jpg")
+    shutil.rmtree(inbox / "a")
+    assert store.run(inbox).counts() == {"a": 4, "b": 2}
 
 
-def test_a_misfiled_image_leaves_the_sample_that_it_is_moved_out_of(analyze, inbox, store):
-    analyze(write_cells(inbox / "a", [*NEUTROPHILS, "blast"]), store)
-    (inbox / "b").mkdir()
-    (inbox / "a" / "3.jpg").rename(inbox / "b" / "3.jpg")
-    analyze(inbox / "b", store)
-    assert counts(store) == {"a": 3, "b": 1}
+def test_a_picture_counts_once_in_a_sample_and_warns_across_two(inbox, store):
+    folder = write(inbox / "a", [1, 2, 3])
+    shutil.copy(folder / "0.jpg", folder / "0 - Copy.jpg")
+    (folder / "1.tiff").write_bytes(picture(2, "TIFF"))
+    store.run(inbox)
+    shutil.copy(folder / "2.jpg", write(inbox / "b", [4]) / "2.jpg")
+    assert store.run(inbox / "b").counts() == {"a": 3, "b": 2}
+    assert store.counts("duplicate") == {"a": 2}
+    assert store.warnings == {key: f"1 picture is also in {other}. Check for a mix-up." for key, other in ("ab", "ba")}
 
 
-def test_a_copy_counts_once_in_a_sample_and_is_reported_across_two(analyze, inbox, store):
-    write_cells(inbox / "a", NEUTROPHILS)
-    shutil.copy(inbox / "a" / "0.jpg", inbox / "a" / "0 - Copy.jpg")
-    analyze(inbox, store)
-    shutil.copytree(inbox / "a", inbox / "b")
-    outcome = analyze(inbox, store)
-    images = smearflow.open_store(store).images().query("sample == 'a'")
-    assert counts(store) == {"a": 3, "b": 3}
-    assert images.status.tolist() == ["duplicate", "ok", "ok", "ok"]
-    assert set(images.also_in[1:]) == {"b"}
-    assert outcome.remarks == ["The same 3 images are in a and b. Check for a mix-up."]
+def test_a_refused_file_is_not_retried_and_is_taken_once_it_is_mended(inbox, store):
+    (write(inbox / "a", [1, 2]) / "0.jpg").write_bytes(picture(1)[:300])
+    assert store.run(inbox).warnings == {"a": "1 file is refused, and not counted."}
+    assert store.run(inbox).analysed == 0
+    assert store.run(write(inbox / "a", [1])).counts() == {"a": 2}
 
 
-def test_a_refused_file_is_listed_not_retried_and_taken_once_it_is_mended(analyze, inbox, store):
-    whole = (write_cells(inbox / "a", NEUTROPHILS) / "0.jpg").read_bytes()
-    (inbox / "a" / "0.jpg").write_bytes(whole[:2000])
-    first, second = analyze(inbox, store), analyze(inbox, store)
-    assert "cut short" in first.refused[f"{inbox}/a/0.jpg"]
-    assert (second.analysed, second.refused) == (0, first.refused)
-    (inbox / "a" / "0.jpg").write_bytes(whole)
-    assert not analyze(inbox, store).refused
-    assert counts(store) == {"a": 3}
+def test_files_that_are_being_copied_are_pending_until_they_come_or_vanish(inbox, store):
+    folder = write(inbox / "a", [1, 2, 3])
+    (folder / "big.tif.part").write_bytes(b"II*")
+    store.run(inbox, waiting=[folder / "1.jpg", folder / "2.jpg"], inbox=True)
+    assert sorted(store.rows.status) == ["ok", "pending", "pending", "refused"]
+    for name in ("2.jpg", "big.tif.part"):
+        (folder / name).unlink()
+    assert store.run(inbox, waiting=[folder / "0.jpg"], inbox=True).rows.status.tolist() == ["ok", "ok"]
 
 
-def test_hidden_files_links_odd_names_and_a_store_inside_the_input_do_no_harm(analyze, inbox):
-    folder = write_cells(inbox / "frotis nº 3 [é] 50% #1", NEUTROPHILS)
-    write_cells(inbox.parent / "someone else", ["blast"])
-    for name in (".DS_Store", "._0.jpg", "Thumbs.db", "notes.txt"):
+def test_loose_files_warn_the_samples_beside_them(inbox, store):
+    write(inbox / "a", [1])
+    loose = write(inbox, [2]) / "0.jpg"
+    assert "1 file is loose" in store.run(inbox, inbox=True).warnings["a"]
+    loose.rename(inbox / "a" / "1.jpg")
+    assert store.run(inbox, inbox=True).warnings == {"a": ""}
+    assert "lie loose beside the folders of a" in store.run(write(inbox, [3])).warnings["in"]
+
+
+def test_a_zip_is_a_folder(inbox, store):
+    inbox.mkdir()
+    with zipfile.ZipFile(inbox / "export.zip", "w") as archive:
+        for seed, name in enumerate(["P1/Blast/1.jpg", "P1/Monocyte/1.jpg", "P2/1.jpg"]):
+            archive.writestr(name, picture(seed))
+    assert store.run(inbox).counts() == {"export/P1": 2, "export/P2": 1}
+    assert not len(store.run(inbox).plan.notes)
+
+
+def test_hidden_files_links_odd_names_and_our_own_folders_are_passed_over(inbox):
+    folder = write(inbox / "frotis nº 3 [é] 50% #1's", [1, 2])
+    write(inbox.parent / "someone else", [3])
+    (write(inbox / "exported", [4]) / ".smearflow-export").touch()
+    for name in (".DS_Store", "._0.jpg", "Thumbs.db", "notes.txt", "README"):
         (folder / name).write_bytes(b"\0\5\x16\7")
     (folder / "loop").symlink_to(folder)
     (folder / "up").symlink_to(inbox.parent)
     (folder / "dangling.jpg").symlink_to("nowhere")
     os.mkfifo(folder / "pipe.jpg")
-    store = inbox / "results 100% #é"
-    analyze(inbox, store)
-    assert list(analyze(inbox, store).refused) == [f"{folder}/dangling.jpg"]
-    assert counts(store) == {folder.name: 3}
+    store = Filing(inbox / "results 100% #é").run(inbox).run(inbox)
+    assert (store.counts(), store.counts("refused")) == ({folder.name: 2}, {folder.name: 1})
+
+
+def test_folders_need_no_inodes_of_their_own(inbox, monkeypatch):
+    for name in "ab":
+        write(inbox / name, [1])
+    stat = os.stat
+    monkeypatch.setattr(os, "stat", lambda *a, **k: os.stat_result((stat(*a, **k).st_mode, 0, *[1] * 8)))
+    assert len(discovery.find([inbox])) == 2
 
 
 @pytest.fixture
 def flat(inbox):
-    write_cells(inbox, NEUTROPHILS)
-    for seed, name in enumerate(["007_a", "007_b", "08_a"]):
-        (inbox / f"{seed}.jpg").rename(inbox / f"{name}.jpg")
-    return inbox
+    write(inbox, [1, 2], "007_{n}.jpg")
+    return write(inbox, [3], "08_{n}.jpg")
 
 
-@pytest.mark.parametrize("rule", ["{sample}_*", r"^(\d+)_", r"(?P<sample>\d+)_(a|b)"])
-def test_a_pattern_splits_a_folder_and_holds_on_later_runs(analyze, flat, store, rule):
-    analyze(flat, store, sample_from=rule)
-    write_cells(flat, ["blast"], 50)
-    assert list(analyze(flat, store).refused) == [f"{flat}/50.jpg"]
-    assert list(analyze(flat, store, sample_from=rule).refused) == [f"{flat}/50.jpg"]
+@pytest.mark.parametrize("rule", ["{sample}_*", r"(?P<sample>\d+)_(0|1)"])
+def test_a_pattern_splits_a_folder_and_holds_on_later_runs(flat, store, rule):
+    store.run(flat, sample_from=rule)
+    write(flat, [50], start=50)
+    assert list(store.run(flat).plan.left_out) == [f"{flat}/50.jpg"]
     (flat / "50.jpg").unlink()
-    analyze(flat.rename(flat.with_name("moved")), store)
-    assert counts(store) == {"007": 2, "08": 1}
+    assert store.run(flat.rename(flat.with_name("moved"))).counts() == {"007": 2, "08": 1}
 
 
-def test_a_depth_joins_a_patients_subfolders(analyze, inbox, store):
+def test_a_pattern_that_meets_one_number_in_two_folders_gives_two_samples(inbox, store):
+    write(inbox / "mon", [1, 2], "001_{n}.jpg")
+    write(inbox / "tue", [3], "001_{n}.jpg")
+    assert store.run(inbox, sample_from="{sample}_*").counts() == {"mon/001": 2, "tue/001": 1}
+    assert "Kept apart from tue/001" in store.warnings["mon/001"]
+
+
+def test_a_depth_joins_a_patients_subfolders(inbox, store):
     for seed, folder in enumerate(["p1/x", "p1/y", "p2/x"]):
-        write_cells(inbox / folder, ["lymphocyte"], seed)
-    analyze(inbox, store, sample_from=1)
-    assert counts(store) == {"p1": 2, "p2": 1}
-    analyze(inbox.rename(inbox.with_name("moved")), store)
-    assert counts(store) == {"p1": 2, "p2": 1}
+        write(inbox / folder, [seed])
+    assert store.run(inbox).run(inbox, sample_from=1).counts() == {"p1": 2, "p2": 1}
+    assert store.run(inbox.rename(inbox.with_name("moved"))).counts() == {"p1": 2, "p2": 1}
 
 
-def test_a_sheet_regroups_without_redoing_and_its_columns_reach_the_samples(analyze, reprocess, flat, store):
-    analyze(flat, store)
-    sheet = flat.parent / "sheet.csv"
-    sheet.write_bytes(
-        "File;Sample;Patient;Screen\r\n007_A.JPG;007;Zoë;x\r\nin\\007_b.jpg;007;Zoë;x\r\n;;;\r\n08_a.jpg;08;Ann;y\r\n".encode(
-            "utf-8-sig"
-        )
-    )
-    assert analyze(flat, store, samples=sheet).analysed == 0
-    analyze(flat, store)
-    samples = smearflow.open_store(store).samples()
-    assert samples[["sample", "n_counted", "patient", "sheet_screen"]].to_numpy().tolist() == [
-        ["007", 2, "Zoë", "x"],
-        ["08", 1, "Ann", "y"],
-    ]
-    sheet.write_text("path,sample\n007_a.jpg,08\n007_b.jpg,08\n08_a.jpg,007\n")
-    assert reprocess(store, samples=sheet).analysed == 0
-    assert counts(store) == {"007": 1, "08": 2}
+@pytest.mark.parametrize("rule", ["{sample}*.jpg", "0*", "(", "-1"])
+def test_a_rule_that_would_not_tell_samples_apart_is_refused(flat, store, rule):
+    with pytest.raises(smearflow.InputError, match="--sample-from"):
+        store.run(flat, sample_from=rule)
+
+
+def test_a_sheet_regroups_without_redoing(flat, store, sheet):
+    store.run(flat)
+    store.run(flat, samples=sheet("File;Sample\n007_0.JPG;007\nin\\007_1.jpg;007\n;\n08_0.jpg;08\n"))
+    assert (store.analysed, store.counts()) == (0, {"007": 2, "08": 1})
+    store.regroup(samples=sheet("path,sample\n007_0.jpg,08\n007_1.jpg,08\n08_0.jpg,007\n"))
+    assert (store.analysed, store.counts()) == (0, {"007": 1, "08": 2})
+
+
+@pytest.mark.parametrize("columns", ["path,sample\nin/a,1\n", "sample\na\n"])
+def test_a_sheets_columns_stay_with_their_types_when_the_folder_is_renamed(inbox, store, sheet, columns):
+    header, row = columns.split()
+    store.run(write(inbox / "a", [1, 2]), samples=sheet(f"{header},patient,wbc,date\n{row},007,7.5,31/01/2026\n"))
+    store.run(inbox.rename(inbox.with_name("renamed")))
+    assert list(store.attributes.values()) == [{"patient": "007", "wbc": 7.5, "date": date(2026, 1, 31)}]
+
+
+@pytest.mark.parametrize("patients", [("Ann", "Bob"), ("", "")])
+def test_two_sheets_that_use_one_sample_name_give_two_samples(inbox, store, sheet, patients):
+    for day, seeds, patient in zip(("mon", "tue"), ([1, 2], [3]), patients, strict=True):
+        write(inbox / day, seeds)
+        store.run(inbox, samples=sheet(f"path,sample,patient\nin/{day},1,{patient}\n"))
+    assert store.counts() == {"1": 2, "1 (2)": 1}
+    assert tuple(store.attributes[name].get("patient", "") for name in ("1", "1 (2)")) == patients
+    assert all(store.warnings.values())
+
+
+@pytest.mark.parametrize("names", ["AA", "AB"])
+def test_a_sheet_for_a_reused_folder_leaves_the_earlier_patients_files_alone(inbox, store, sheet, names):
+    for name, patient, seeds in zip(names, ("Ann", "Bob"), ([1, 2, 3], [4, 5]), strict=True):
+        store.run(write(inbox / "capture", seeds), samples=sheet(f"path,sample,patient\nin/capture,{name},{patient}\n"))
+    store.run(inbox, samples=inbox.parent / "sheet.csv").run(inbox)
+    counts = store.counts()
+    assert {said["patient"]: counts[name] for name, said in store.attributes.items()} == {"Ann": 3, "Bob": 2}
+
+
+def test_a_sheets_sample_may_arrive_over_several_runs(inbox, store, sheet):
+    for seed, day in enumerate(("d1", "d2")):
+        store.run(write(inbox / day, [seed]), samples=sheet("path,sample\nin/d1,S\nin/d2,S\n"))
+    assert store.counts() == {"S": 2}
+
+
+def test_regrouping_the_store_keeps_two_patients_of_one_folder_apart(inbox, store, sheet):
+    store.run(write(inbox / "p7", [1, 2, 3])).run(write(inbox / "p7", [4, 5]))
+    store.regroup(sample_from="folder")
+    for text in ("sample,patient\np7,Ann\n", "path,sample\np7,A\n"):
+        with pytest.raises(smearflow.InputError, match="has held several samples"):
+            store.regroup(samples=sheet(text))
+    store.regroup(samples=sheet("sample,patient\np7,Ann\np7 (2),Bob\n"))
+    assert store.counts() == {"p7": 3, "p7 (2)": 2}
+    assert store.attributes == {"p7": {"patient": "Ann"}, "p7 (2)": {"patient": "Bob"}}
 
 
 @pytest.mark.parametrize(
@@ -205,70 +311,8 @@ def test_a_sheet_regroups_without_redoing_and_its_columns_reach_the_samples(anal
         ("path,name\na,A\n", "no header row with the column sample"),
     ],
 )
-def test_a_sheet_that_could_mix_patients_up_is_refused(analyze, inbox, store, text, words):
-    write_cells(inbox / "a", ["lymphocyte"])
-    write_cells(inbox / "b", ["blast"])
-    (inbox / "sheet.csv").write_text(text)
+def test_a_sheet_that_could_mix_patients_up_is_refused(inbox, store, sheet, text, words):
+    write(inbox / "a", [1])
+    write(inbox / "b", [2])
     with pytest.raises(smearflow.InputError, match=words):
-        analyze(inbox, store, samples=inbox / "sheet.csv")
-
-
-@pytest.mark.parametrize("rule", ["{sample}*.jpg", "0*", "(", "-1"])
-def test_a_rule_that_would_not_tell_samples_apart_is_refused(analyze, flat, store, rule):
-    with pytest.raises(smearflow.InputError, match="--sample-from"):
-        analyze(flat, store, sample_from=rule)
-
-
-def test_regrouping_the_store_keeps_two_patients_of_one_folder_apart(analyze, reprocess, inbox, store):
-    analyze(write_cells(inbox / "p7", NEUTROPHILS), store)
-    shutil.rmtree(inbox / "p7")
-    analyze(write_cells(inbox / "p7", ["blast"] * 2, 5), store)
-    reprocess(store, sample_from="folder")
-    for text in ("sample,patient\np7,Ann\n", "path,sample\np7,A\n"):
-        (inbox / "sheet.csv").write_text(text)
-        with pytest.raises(smearflow.InputError, match="has held several samples"):
-            reprocess(store, samples=inbox / "sheet.csv")
-    assert counts(store) == {"p7": 3, "p7 (2)": 2}
-
-
-def test_one_of_an_analysers_coded_folders_given_alone_stays_with_its_patient(analyze, inbox, store):
-    for seed, code in enumerate(["SNE", "LY", "MO", "BL"]):
-        write_cells(inbox / "p7" / code, ["blast"], seed)
-    analyze(inbox, store)
-    analyze(inbox / "p7" / "BL", store)
-    assert counts(store) == {"p7": 4}
-
-
-def test_one_misfiled_image_does_not_take_its_vanished_sample_along(analyze, inbox, store):
-    analyze(write_cells(inbox / "a", [*NEUTROPHILS, "blast"]), store)
-    (inbox / "b").mkdir()
-    (inbox / "a" / "3.jpg").rename(inbox / "b" / "3.jpg")
-    shutil.rmtree(inbox / "a")
-    analyze(inbox, store)
-    assert counts(store) == {"a": 3, "b": 1}
-
-
-def test_a_renamed_sample_keeps_its_new_name_though_a_file_was_deleted(analyze, reprocess, inbox, store):
-    analyze(write_cells(inbox / "wrong", NEUTROPHILS), store)
-    (inbox / "wrong" / "0.jpg").unlink()
-    analyze((inbox / "wrong").rename(inbox / "right"), store)
-    reprocess(store, count="all")
-    analyze(inbox, store)
-    assert counts(store) == {"right": 3}
-
-
-def test_a_sheets_sample_may_arrive_over_several_runs(analyze, inbox, store):
-    write_cells(inbox / "d1", NEUTROPHILS)
-    write_cells(inbox / "d2", ["blast"])
-    (inbox / "sheet.csv").write_text("path,sample\nd1,S\nd2,S\n")
-    for day in ("d1", "d2"):
-        analyze(inbox / day, store, samples=inbox / "sheet.csv")
-    assert counts(store) == {"S": 4}
-
-
-def test_one_image_under_two_settings_keeps_two_results(analyze, reprocess, inbox, store):
-    for name, size_um in (("a", 0.1), ("b", 0.11)):
-        analyze(write_cells(inbox / name, ["blast"]), store, pixel_size_um=size_um)
-    reprocess(store, features="shape")
-    first, second = smearflow.open_store(store).features().cell_area_um2
-    assert second / first == pytest.approx(1.21, rel=0.03)
+        store.run(inbox, samples=sheet(text))

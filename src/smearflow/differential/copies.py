@@ -19,7 +19,7 @@ _PROBES = [26, 33, 54, 65, 78, 89, 110, 117]  # spread over the picture, to find
 
 
 def thumbprint(rgb: Rgb) -> str:
-    """The picture's green channel, in which cells show best, shrunk to 12 × 12 means.
+    """The picture's luminance, which compression alters least, shrunk to 12 × 12 means.
 
     Parameters
     ----------
@@ -36,7 +36,8 @@ def thumbprint(rgb: Rgb) -> str:
     'AAAAAAAA'
     """
     step = max(1, min(rgb.shape[:2]) // _MOST_SAMPLED_PX)
-    means = cv2.resize(np.ascontiguousarray(rgb[::step, ::step, 1]), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    grey = cv2.cvtColor(np.ascontiguousarray(rgb[::step, ::step]), cv2.COLOR_RGB2GRAY)
+    means = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     return base64.b64encode(means.tobytes()).decode()
 
 

@@ -143,12 +143,19 @@ class _Assigner:
         left_behind = sample.origin != group.sample.origin and not group.is_told and not moved_here
         return (
             bool(overwritten)
+            or self._begins_overwriting(key, strangers)
             or len(missing) > _MOST_MISSING * len(self.telling[key])
             or left_behind
             or (key in self.new_home and not moved_here)
             or sample.contradicts(group.sample)
             or sample.contradicts(group.sample, "date")
         )
+
+    def _begins_overwriting(self, key: str, strangers: list[File]) -> bool:
+        """Whether files replace those of an earlier sample of the place, as this sample's own never did."""
+        earlier = {row.path for other in self.stored[key].follows for row in self.telling.get(other, [])}
+        is_begun = any(row.path in earlier for row in self.lineage.of_sample[key])
+        return not is_begun and any(file.path in earlier and file.relation == Relation.NEW for file in strangers)
 
     def _are_related(self, a: str, b: str) -> bool:
         first, second = self.stored[a], self.stored[b]

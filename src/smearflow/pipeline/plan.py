@@ -55,6 +55,8 @@ def _any_differs(a: pd.DataFrame, b: pd.DataFrame, columns: list[str]) -> pd.Ser
 
 
 def _is_in(table: pd.DataFrame, other: pd.DataFrame, columns: list[str]) -> pd.Series:
+    if table.empty or other.empty:
+        return pd.Series(False, table.index)
     keys = other[columns].drop_duplicates().assign(found=True)
     return table[columns].merge(keys, how="left").found.notna().set_axis(table.index)
 
@@ -81,6 +83,8 @@ def _with_results(files: pd.DataFrame, sources: list[pd.DataFrame]) -> list[pd.D
     parts = []
     for source in sources:
         alike = source[source.content_hash.isin(files.content_hash.dropna())]
+        if alike.empty:
+            continue
         donors = alike[(alike.region == 0) & (alike.state == schemas.OK)].sort_values("written_ns")
         donated = alike[_is_in(alike, donors.drop_duplicates("content_hash", keep="last"), _FILE_KEY)]
         parts.append(files.merge(donated[["content_hash", *_OF_THE_CONTENT]]))

@@ -52,6 +52,8 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 
 def to_table(rows: pd.DataFrame) -> pa.Table:
     """Index rows as they are stored. Columns that `rows` lacks are null."""
+    if not len(rows):
+        return schemas.INDEX.empty_table()
     return pa.table(
         [
             pa.array(rows[f.name], f.type, from_pandas=True) if f.name in rows else pa.nulls(len(rows), f.type)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smearflow.differential import copies
-from smearflow.storage import actions, laboratory, schemas, sheet_columns
+from smearflow.storage import actions, laboratory, models, schemas, sheet_columns
 from smearflow.storage.catalogue import Catalogue, hashed
 from smearflow.storage.directory import StoreDirectory
 
@@ -28,9 +28,7 @@ def image_ids(rows: pd.DataFrame) -> pd.Series:
 
 def revisions(directory: StoreDirectory, samples: pd.DataFrame) -> pd.Series:
     """By `sample_id`, for rows of the catalogue: a number that changes whenever anything about the sample does."""
-    from smearflow.storage import scores  # it builds on this module
-
-    store_wide = f"{_DERIVATION} {laboratory.stamp(directory)} {scores.version(directory)}"
+    store_wide = f"{_DERIVATION} {laboratory.stamp(directory)} {models.scoring_version(directory)}"
     own = samples[["sample", "warnings", "attributes"]].assign(
         work=actions.stamps(directory, samples.index).to_numpy(), store_wide=store_wide
     )
