@@ -1,11 +1,13 @@
 """How time and memory grow with the size of an archive, with the number of runs, and with a slide's area.
 
-python benchmarks/scale.py DATA [archives] [nights] [slides]
+python benchmarks/scale.py DATA [million] [archives] [nights] [slides]
 """
 
 import common  # isort: skip
 
+import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,14 +15,27 @@ from tempfile import TemporaryDirectory
 import imagecodecs
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tifffile
 from PIL import Image
 
 import smearflow
-from smearflow.storage import garbage_collection
-from smearflow.storage.index import Index, to_table
+from smearflow.storage import garbage_collection, reports, withdrawal
+from smearflow.storage.index import Index, digest, to_table
 
 TILE = 512
+# Each runs in a process of its own, after `store` is set and everything is imported.
+ACTIONS = {
+    "one new sample": "smearflow.analyze(sys.argv[2], sys.argv[1], workers=1)",
+    "one correction, with its tables and report": "store.correct({store.cells('first').cell_id[0]: 'monocyte'})",
+}
+MEASURED = """
+import resource, sys, time, smearflow, smearflow.report.publishing
+{imports}
+store, wall, processor = smearflow.open_store(sys.argv[1]), time.perf_counter(), time.process_time()
+{action}
+print(time.perf_counter() - wall, time.process_time() - processor, resource.getrusage(0).ru_maxrss / 1e3)
+"""
 
 
 def analyze(inputs, store, env, *options):
@@ -29,6 +44,75 @@ def analyze(inputs, store, env, *options):
 
 def cells_ms(store):
     return common.median_ms(lambda _: smearflow.open_store(store).cells(), range(5))
+
+
+def with_columns(table, **columns):
+    for name, values in columns.items():
+        at = table.schema.get_field_index(name)
+        table = table.set_column(at, table.schema.field(at), pa.array(values).cast(table.schema.field(at).type))
+    return table
+
+
+def repeated(table, times):
+    return table.take(np.tile(np.arange(len(table)), times))
+
+
+def fill_with_copies(location, n_cells):
+    """Copy a store's only sample, under other names and hashes, into its index, derived tables and reports.
+
+    The copies have no batches of their own, so they can be listed and read, but not counted again.
+    """
+    store, random = smearflow.open_store(location), np.random.default_rng(0)
+    directory, (own_id,) = store.directory, store.catalogue().index
+    rows, cells = to_table(Index(directory).current()), directory.get_table(withdrawal.part_of(own_id))
+    sample, page = directory.get_table(withdrawal.SAMPLES), reports.IndexPage.read(directory)
+    ids = np.array([digest(number)[:12] for number in range(n_cells // len(cells))], object)
+    for some in np.array_split(ids, max(1, len(ids) * len(rows) // 10_000)):
+        each = np.repeat(some, len(rows))
+        hashes = np.frombuffer(random.bytes(16 * len(each)).hex().encode(), "S32")
+        copies = with_columns(
+            repeated(rows, len(some)),
+            sample_id=each,
+            sample_name=each,
+            sample_origin="/archive/" + each,
+            path="/archive/" + each + "/" + hashes.astype(str).astype(object) + ".jpg",
+            content_hash=hashes,
+        )
+        Index(directory).append(pa.concat_tables([with_columns(copies, state=["pending"] * len(each)), copies]))
+    revisions = store.revisions()
+    for part, some in pd.Series(ids).groupby(list(map(withdrawal.part_of, ids))):
+        each = np.repeat(some.to_numpy(), len(cells))
+        copies = with_columns(
+            repeated(cells, len(some)), sample=each, sample_id=each, revision=revisions[each].to_numpy()
+        )
+        directory.put_table(part, pa.concat_tables([cells, copies]) if part == withdrawal.part_of(own_id) else copies)
+    copies = with_columns(repeated(sample, len(ids)), sample=ids, sample_id=ids, revision=revisions[ids].to_numpy())
+    directory.put_table(withdrawal.SAMPLES, pa.concat_tables([sample, copies]))
+    for key, revision in revisions[ids].items():
+        page.rows[key] = page.rows[own_id]._replace(sample_id=key, revision=str(revision))
+        reports.put_page(directory, reports.sample_page(key), "")
+    page.write(directory)
+    garbage_collection.collect(directory)
+
+
+def measured(action, store, inputs, env):
+    script = MEASURED.format(imports="import smearflow.flows.analyze" if "analyze" in action else "", action=action)
+    line = [sys.executable, "-c", script, store, inputs]
+    printed = subprocess.run(line, env=os.environ | env, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return list(map(float, printed.split()[-3:]))
+
+
+def million(data, scratch, env):
+    """A store of one sample against the same with a million cells more. Processor time leaves the workers out."""
+    patients = sorted((data / "hopkins" / "val").iterdir())
+    for patient in patients[1:3]:
+        shutil.copytree(patient, scratch / "first", dirs_exist_ok=True)
+    analyze(scratch / "first", scratch / "small", env, "--workers=1")
+    fill_with_copies(shutil.copytree(scratch / "small", scratch / "large"), 1_000_000)
+    common.header("", "store", "s", "processor, s", "MB")
+    for name, action in ACTIONS.items():
+        for size in ("small", "large"):
+            common.row(name, size, *measured(action, scratch / size, patients[3], env))
 
 
 def archives(data, scratch, env):
@@ -109,6 +193,6 @@ def slides(data, scratch, env):
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, common.prefect_server() as server:
-        for part in (archives, nights, slides):
+        for part in (million, archives, nights, slides):
             if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
                 part(Path(sys.argv[1]), Path(folder), server)

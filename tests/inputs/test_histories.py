@@ -155,7 +155,9 @@ class OnDisk:
             self.numbers[content_hash(picture(number))] = number
         self.written = dict(tree.files)
         rows = self.filing.run(self.folder / "in", waiting=[self.folder / path for path in waiting], inbox=True).rows
-        return [(key, self.numbers.get(content)) for key, content in zip(rows.sample_id, rows.content_hash, strict=True)]
+        return [
+            (key, self.numbers.get(content)) for key, content in zip(rows.sample_id, rows.content_hash, strict=True)
+        ]
 
 
 def play(seed, length, store):

@@ -15,20 +15,33 @@ def read(tmp_path):
     def columns(text):
         (tmp_path / "sheet.csv").write_text(text)
         said = Sheet.read(str(tmp_path / "sheet.csv")).attributes
-        return sheet_columns.table({key: sheet_columns.parse(json.dumps(said[key])) for key in said}, pd.Series(list(said)))
+        return sheet_columns.table(
+            {key: sheet_columns.parse(json.dumps(said[key])) for key in said}, pd.Series(list(said))
+        )
 
     return columns
 
 
 def test_numbers_and_dates_get_their_types_and_identifiers_stay_text(read):
-    table = read("sample;patient;WBC;age;hb;lab no;bed;date\na;12;7,5;18 months;12,1;5;007;31.01.2026\nb;13;n/a;40;9;6;12;\n")
+    table = read(
+        "sample;patient;WBC;age;hb;lab no;bed;date\na;12;7,5;18 months;12,1;5;007;31.01.2026\nb;13;n/a;40;9;6;12;\n"
+    )
     assert table.iloc[0].tolist() == ["12", 7.5, 1.5, 12.1, "5", "007", pd.Timestamp("2026-01-31")]
     assert [kind.kind for kind in table.dtypes] == list("OfffOOM")
 
 
 @pytest.mark.parametrize(
     "written",
-    ["2026-01-05", "2026/1/5 14:30", "20260105", "5 Jan 2026", "5-Jan-26", "January 5, 2026", "05.01.2026", "2026-01-05T09:00:00Z"],
+    [
+        "2026-01-05",
+        "2026/1/5 14:30",
+        "20260105",
+        "5 Jan 2026",
+        "5-Jan-26",
+        "January 5, 2026",
+        "05.01.2026",
+        "2026-01-05T09:00:00Z",
+    ],
 )
 def test_a_date_may_be_written_in_any_plain_way(read, written):
     assert read(f'sample,date\na,"{written}"\n').date[0] == pd.Timestamp("2026-01-05")

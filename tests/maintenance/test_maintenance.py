@@ -90,7 +90,11 @@ def signal_stop():
 
 def test_the_command_asks_and_takes_a_misfiled_image_with_its_correction(made, store, tmp_path):
     opened = open_store(store)
-    blast = opened.images().set_index("image_id").path[opened.cells("zelda-first").query("label == 'blast'").image_id.iloc[0]]
+    blast = (
+        opened.images()
+        .set_index("image_id")
+        .path[opened.cells("zelda-first").query("label == 'blast'").image_id.iloc[0]]
+    )
     line = ["remove", "--store", str(store), "--file", blast]
     refused = CliRunner().invoke(app, line, input="n\n")
     assert (refused.exit_code, len(opened.images())) == (2, 7)
@@ -118,7 +122,11 @@ def test_a_backup_brings_the_store_back_anywhere(made, tmp_path):
     assert_same_results(tmp_path / "elsewhere", made / "store")
     assert restored.directory.secret("anonymous") == open_store(made / "store").directory.secret("anonymous")
     assert (tmp_path / "elsewhere" / "reports" / "index.html").exists()
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (file, tmp_path / "elsewhere", made / "store")] == [0o600, 0o700, 0o700]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (file, tmp_path / "elsewhere", made / "store")] == [
+        0o600,
+        0o700,
+        0o700,
+    ]
     with pytest.raises(smearflow.StoreError, match="overwrites nothing"):
         backups.restore(file, tmp_path / "elsewhere")
     with pytest.raises(smearflow.InputError, match="not an earlier backup"):
@@ -189,7 +197,9 @@ def test_a_released_stores_runs_and_models_survive_a_backup_and_are_named_on_rem
     backups.restore(backups.backup(tmp_path / "backup.zip", released.unpack(tmp_path)), store := tmp_path / "restored")
     shutil.rmtree(tmp_path / "store")
     registry = Registry(str(store))
-    assert all(registry.stored_files(version) for name in ("ourlab", "corrected") for version in registry.versions(name))
+    assert all(
+        registry.stored_files(version) for name in ("ourlab", "corrected") for version in registry.versions(name)
+    )
     assert removal.remove(store, patients="A1").models == ["corrected/1"]
     assert b"/in/p1" not in everything_in(store)
 

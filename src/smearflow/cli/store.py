@@ -34,10 +34,13 @@ def _status_lines(found: dict[str, Any]) -> list[str]:
         f"Store    {found['store']} (format {found['format']})",
         f"Samples  {found['samples']:,}: {verdicts}; {found['samples_signed']:,} signed; "
         f"{found['samples_with_warnings']:,} with warnings",
-        f"Images   {found['images']:,} analysed, {found['files_refused']:,} refused, {found['files_loose']:,} in no sample",
+        f"Images   {found['images']:,} analysed, {found['files_refused']:,} refused, "
+        f"{found['files_loose']:,} in no sample",
         f"Cells    {found['cells_counted']:,} counted, {found['cells_corrected']:,} reviewed",
     ]
-    lines += [f"Model    {model['name']} ({model['version']}), samples: {model['samples']:,}" for model in found["models"]]
+    lines += [
+        f"Model    {model['name']} ({model['version']}), samples: {model['samples']:,}" for model in found["models"]
+    ]
     waiting = [f"Waiting  {found['waiting'][key]:,} {text}" for key, text in _WAITING.items() if found["waiting"][key]]
     lines += waiting or ["Waiting  nothing"]
     if found["private"] is False:

@@ -24,7 +24,7 @@ def _meanings(written: str) -> dict[str, date]:
     for order, formats in _FORMATS.items():
         for pattern in formats:
             with suppress(ValueError):
-                meanings[order] = datetime.strptime(words, pattern).date()  # noqa: DTZ007
+                meanings[order] = datetime.strptime(words, pattern).date()
     if (
         re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d+", text) and _DAY_FIRST in meanings
     ):  # no country puts the month first with dots

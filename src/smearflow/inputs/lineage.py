@@ -170,7 +170,9 @@ class Lineage:
 
     def _trace_contents(self, files: list[File], holders: dict[str | None, list[StoredFile]]) -> None:
         """For one folder. Of several stored files with a content, the one in the folder most like it is taken."""
-        in_common = Counter(folder for file in files for folder in {parent(row.path) for row in holders[file.content_hash]})
+        in_common = Counter(
+            folder for file in files for folder in {parent(row.path) for row in holders[file.content_hash]}
+        )
         for file in files:
             candidates = holders[file.content_hash]
             if file.source or not 0 < len({row.sample_id for row in candidates}) <= MOST_HOLDERS:

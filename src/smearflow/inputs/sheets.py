@@ -77,7 +77,7 @@ def _meanings(table: pd.DataFrame, column: str, location: str) -> dict[str, Any]
             parsed = numbers(table, column, location).reindex(values.index)
             return found | {
                 text: int(n) if n.is_integer() else n for text, n in zip(values, parsed, strict=True) if n == n
-            }  # noqa: PLR0124
+            }
         with suppress(InputError):
             return found | {text: day.isoformat() for text, day in dates(values, location).items()}
     return {"": None}

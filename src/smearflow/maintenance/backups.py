@@ -55,7 +55,10 @@ def _batch_files(directory: StoreDirectory, rows: pd.DataFrame) -> Iterator[str]
 def _add_mlflow(archive: zipfile.ZipFile, directory: StoreDirectory, scratch: Path) -> None:
     if directory.is_local and (directory.root / _MLFLOW).exists():
         copy = scratch / _MLFLOW
-        with closing(sqlite3.connect(directory.url(_MLFLOW), timeout=60)) as live, closing(sqlite3.connect(copy)) as kept:
+        with (
+            closing(sqlite3.connect(directory.url(_MLFLOW), timeout=60)) as live,
+            closing(sqlite3.connect(copy)) as kept,
+        ):
             live.backup(kept)
         archive.write(copy, _MLFLOW)
 

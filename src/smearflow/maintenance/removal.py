@@ -17,7 +17,7 @@ from smearflow.inputs.lineage import records
 from smearflow.maintenance.overview import UNFINISHED_REMOVALS
 from smearflow.paths import locate
 from smearflow.report import publishing
-from smearflow.storage import actions, erasure, loose_files, models, reports, run_history, schemas, withdrawal
+from smearflow.storage import actions, erasure, loose_files, models, reports, run_history, withdrawal
 from smearflow.storage.catalogue import Catalogue
 from smearflow.storage.directory import StoreDirectory, open_directory
 from smearflow.storage.index import EXAMPLES, Index
@@ -107,14 +107,22 @@ def _stored_files(directory: StoreDirectory, catalogue: Catalogue, current: pd.D
 
 def _marks(removed: Removed, rows: pd.DataFrame, content_hashes: set[str], loose: list[str]) -> set[str]:
     """A content that the store keeps for another sample is barred only at its path."""
-    marks = {removed.mark(content) for content in content_hashes.difference(rows.content_hash[rows["size"] < _LEAST_UNIQUE_BYTES])}
-    for path, size, mtime_ns, content, thumbprint in records(rows, ["path", "size", "mtime_ns", "content_hash", "thumbprint"]):
+    marks = {
+        removed.mark(content)
+        for content in content_hashes.difference(rows.content_hash[rows["size"] < _LEAST_UNIQUE_BYTES])
+    }
+    for path, size, mtime_ns, content, thumbprint in records(
+        rows, ["path", "size", "mtime_ns", "content_hash", "thumbprint"]
+    ):
         marks |= {removed.mark(path, content), removed.mark(path, size, mtime_ns)}
         if thumbprint and content in content_hashes:
             marks |= {removed.mark(path), removed.mark(thumbprint)}
     for path in loose:
         with suppress(OSError):
-            marks |= {removed.mark(path, image_files.fingerprint(path)[0]), removed.mark(path, *image_files.stamp(path))}
+            marks |= {
+                removed.mark(path, image_files.fingerprint(path)[0]),
+                removed.mark(path, *image_files.stamp(path)),
+            }
     return marks
 
 
@@ -139,16 +147,22 @@ def _plan(directory: StoreDirectory, samples: list[str], patients: list[str], pa
     own_folders = set(whole.folder).difference(catalogue.samples.folder.drop(whole.index))
     loose += [path for path in catalogue.loose.path if parent(path) in own_folders]
 
-    going = history[history.sample_id.isin(sample_ids) | erasure.is_of_files(history, files)].dropna(subset="content_hash")
+    going = history[history.sample_id.isin(sample_ids) | erasure.is_of_files(history, files)].dropna(
+        subset="content_hash"
+    )
     work = actions.read(directory, going.sample_id.unique().tolist() + list(sample_ids))
-    hashes = {*hashes, *going.content_hash}.difference(staying.content_hash[staying.content_hash.isin([*hashes, *going.content_hash])])
+    hashes = {*hashes, *going.content_hash}.difference(
+        staying.content_hash[staying.content_hash.isin([*hashes, *going.content_hash])]
+    )
     partly = going[~going.sample_id.isin(sample_ids)]
     rows = catalogue.rows(sample_ids | {key for key, _ in files})
     rows = rows[(rows.region == 0) & (rows.sample_id.isin(sample_ids) | erasure.is_of_files(rows, files))]
     summary = Removal(
         samples=dict(sorted(zip(whole["sample"], whole.n_files.tolist(), strict=True))),
         files=sorted({*rows.path[~rows.sample_id.isin(sample_ids)], *others.difference(rows.path)}),
-        n_actions=work.action_id[work.sample_id.isin(sample_ids) | work.content_hash.isin(partly.content_hash)].nunique(),
+        n_actions=work.action_id[
+            work.sample_id.isin(sample_ids) | work.content_hash.isin(partly.content_hash)
+        ].nunique(),
         models=forgetting.models_that_learnt_from(directory, {*hashes, *going.content_hash}),
         kept_elsewhere=len(set(rows.content_hash.dropna()) - hashes),
     )
@@ -171,7 +185,10 @@ def _forget_work(directory: StoreDirectory, note: _Note) -> None:
     for sample_id in note.sample_ids:
         actions.forget(directory, sample_id)
     work = actions.read(directory, actions.samples_with_work(directory))
-    holding = {*work.sample_id[work.content_hash.isin(note.content_hashes) | (work.kind == actions.SIGN)], *note.contents}
+    holding = {
+        *work.sample_id[work.content_hash.isin(note.content_hashes) | (work.kind == actions.SIGN)],
+        *note.contents,
+    }
     for sample_id in sorted(holding):
         actions.forget(directory, sample_id, {*note.content_hashes, *note.contents.get(sample_id, [])})
 

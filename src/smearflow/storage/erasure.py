@@ -44,7 +44,9 @@ def from_index(
     """
     index = Index(directory)
     rows = history(index)
-    theirs = [text for text in rows.attributes.dropna().unique() if sheet_columns.parse(text).get("patient") in patients]
+    theirs = [
+        text for text in rows.attributes.dropna().unique() if sheet_columns.parse(text).get("patient") in patients
+    ]
     stale = ~rows.in_force & (rows.content_hash.isin(content_hashes) | rows.attributes.isin(theirs))
     # All of a file's superseded rows go together, or an older one would come back into force.
     stale = ~rows.in_force & is_of_files(rows, set(zip(rows.sample_id[stale], rows.path[stale], strict=True)))
