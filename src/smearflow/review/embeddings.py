@@ -50,7 +50,8 @@ class ConfirmedCells:
     def _read(self, snapshot: Snapshot) -> tuple[int, pd.DataFrame, Array]:
         labels = reviewed_cells.labels(snapshot).dropna(subset="cell_id")
         labels = labels.assign(label=labels.own_class.fillna(labels.label)).groupby("label").tail(_MOST_PER_CLASS)
-        cells = labels.join(of_cells(snapshot), on="cell_id", how="inner")
+        images = snapshot.with_rows(snapshot.rows[snapshot.rows.image_id.isin(labels.image_id)])
+        cells = labels.join(of_cells(images), on="cell_id", how="inner")
         kept = cells[["sample_id", "cell_id", "label", "who", "crop", "classifier"]]
         return snapshot.revisions.iloc[0], kept, _unit_rows(cells.embedding)
 

@@ -7,6 +7,7 @@ import * as unsent from "./unsent.js";
 import { count } from "./words.js";
 
 const PAUSE_MS = 150; // the count is fetched once the keys rest, so that it never delays a save
+const RETRY_MS = 2000;
 let sending = null;
 let refreshing = Promise.resolve();
 let pause;
@@ -115,5 +116,6 @@ export async function start() {
   addEventListener("beforeunload", (event) => nextUnsaved() && event.preventDefault());
   addEventListener("focus", refresh);
   await refresh();
+  setInterval(flush, RETRY_MS); // also while the page is out of view
   poll(settled);
 }
