@@ -67,7 +67,7 @@ def test_a_flag_is_sent_once_even_across_more_files_and_a_restart(lab):
     assert len(lab.look()) == 1
     assert [event[0] for event in lab.events] == ["smearflow.sample.flagged"]
     assert lab.lines == [
-        f"{NAME}: flagged; 100 white cells, 30.0% blasts; more files are arriving. Because.",
+        f"{NAME}: flagged; 100 white cells, 30.0% blasts; more files are arriving.",
         f"{NAME}: flagged; 100 white cells, 30.0% blasts. Because.",
     ]
 

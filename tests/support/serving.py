@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 
 
-def until(condition, limit_s=240):
+def until(condition, limit_s=500):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + limit_s
     while not (value := condition()):

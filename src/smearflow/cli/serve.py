@@ -63,7 +63,7 @@ def serve(
 
     if (cron or settle) and not watch:
         raise InputError("--cron and --settle say how to watch an inbox. Name that with --watch.")
-    with stoppable():
+    with stoppable() as was_asked_to_stop:
         from smearflow.cli.terminal import plain
         from smearflow.inputs.settling import SETTLE_S
         from smearflow.service import running
@@ -82,4 +82,4 @@ def serve(
             workers=workers,
             scheduler=scheduler,
         )
-        running.run(chosen, lambda line: print(plain(line), flush=True))
+        running.run(chosen, lambda line: print(plain(line), flush=True), was_asked_to_stop)

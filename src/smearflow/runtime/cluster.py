@@ -1,6 +1,7 @@
 """Dask workers on this machine, one process to a core."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -13,7 +14,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from dask.system import CPU_COUNT
-from distributed import LocalCluster, Security
+from distributed import Client, LocalCluster, Security
 
 from smearflow.errors import InputError
 from smearflow.runtime import processes
@@ -25,6 +26,10 @@ _ONE_THREAD = dict.fromkeys(
 _WORKER_SETTINGS = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+    # Dask's watch on itself would take a twentieth of a core from each idle worker.
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
     # Giving memory back at Dask's 64 kB costs page faults.
     "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -33,6 +38,8 @@ _SCHEDULER_SETTINGS = {
     # A task that kills its worker is not tried again as it is: the flow splits it to find the image at fault.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
     # Dask listens for HTTP even without its dashboard, and asks for no key there. So it gets no page to serve.
     "distributed.scheduler.http.routes": [],
 }
@@ -114,6 +121,14 @@ def local_workers(address: str, count: int) -> Iterator[processes.Child]:
     environment = _ONE_THREAD | _WORKER_SETTINGS
     with processes.child("The Dask workers", "distributed.cli.dask_worker", *arguments, env=environment) as workers:
         yield workers
+
+
+def wait_for_workers(address: str, count: int, workers: processes.Child) -> None:
+    """Return once `count` workers have joined the scheduler at `address`, or raise if their process ends."""
+    with Client(address, set_as_default=False, timeout=120) as client:
+        while len(client.nthreads()) < count:
+            workers.check()
+            time.sleep(0.2)
 
 
 @contextmanager

@@ -56,5 +56,6 @@ _APPS: dict[str, Callable[[], ASGIApp]] = {
 
 if __name__ == "__main__":
     _, kind, port = sys.argv
+    os.environ.pop("PREFECT_SERVER_API_AUTH_STRING", None)  # that is the password of the user's own server
     guarded = guard_asgi(_APPS[kind](), os.environ[SECRET_VARIABLE])
     uvicorn.run(guarded, host=LOOPBACK, port=int(port), log_level="error")

@@ -2,17 +2,29 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 
 @contextmanager
-def stoppable() -> Iterator[None]:
-    """Leave the block, with no error, on Ctrl-C or SIGTERM. For the main thread."""
-    before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
+def stoppable() -> Iterator[Callable[[], bool]]:
+    """Leave the block, with no error, on Ctrl-C or SIGTERM. For the main thread.
+
+    Yields
+    ------
+    was_asked : callable
+        Whether either has come. Prefect swallows an interrupt that falls into the last moments of a flow run.
+    """
+    requests = []
+
+    def interrupt(number: int, _: object) -> None:
+        requests.append(number)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with suppress(KeyboardInterrupt):
-            yield
+            yield lambda: bool(requests)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -49,7 +49,8 @@ class Announcer:
     def changed(self, change: Change) -> None:
         """Print a sample's line. A flag that is raised or withdrawn is also an event and a notification."""
         sample = change.sample
-        self.say(f"{sample['sample']}: {_verdict(change)}; {_counts(change)}. {sample['reasons']}".rstrip())
+        line = f"{sample['sample']}: {_verdict(change)}; {_counts(change)}."
+        self.say(f"{line} {sample['reasons']}" if change.now.complete else line)
         if change.raises_flag:
             self._emit(FLAGGED_EVENT, change)
             title = "smearflow: a sample is flagged" + (", and is urgent" if change.now.urgent else "")

@@ -78,8 +78,8 @@ def _health(work: Work, notifier: notifications.Notifier) -> dict[str, Any]:
     return {"status": "failing" if is_failing else "ok"} | state
 
 
-def _keep_working(work: Work, children: list[Child], announcer: Announcer) -> None:
-    while True:
+def _keep_working(work: Work, children: list[Child], announcer: Announcer, should_stop: Callable[[], bool]) -> None:
+    while not should_stop():
         try:
             for child in children:
                 child.check()
@@ -90,14 +90,16 @@ def _keep_working(work: Work, children: list[Child], announcer: Announcer) -> No
         time.sleep(_STEP_S)
 
 
-def run(options: Options, say: Callable[[str], None]) -> None:
-    """Serve a store until a KeyboardInterrupt, or until one of its servers dies.
+def run(options: Options, say: Callable[[str], None], should_stop: Callable[[], bool]) -> None:
+    """Serve a store until it is stopped or interrupted, or until one of its servers dies.
 
     Parameters
     ----------
     options : Options
     say : callable
         Takes each line for the terminal.
+    should_stop : callable
+        Asked between runs.
     """
 
     def say_with_time(line: str) -> None:
@@ -107,7 +109,9 @@ def run(options: Options, say: Callable[[str], None]) -> None:
     for name in ("distributed", "EventsWorker", "tifffile", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     store, inbox = open_store(options.store), locate(options.inbox) if options.inbox else ""
-    directory, scheduler, children, watcher = store.directory, options.scheduler, list[Child](), None
+    directory, scheduler = store.directory, options.scheduler
+    count = cluster.worker_count(options.workers, scheduler)
+    watcher = workers = None
     with ExitStack() as stack:
         stack.enter_context(servers.sole_service(directory))
         review_address = stack.enter_context(review.serving(open_store(options.store), options.port, options.host))
@@ -119,18 +123,20 @@ def run(options: Options, say: Callable[[str], None]) -> None:
             stack.enter_context(watcher.watching(inbox, directory.location))
             if not scheduler:
                 scheduler = stack.enter_context(cluster.local_scheduler())
-                count = cluster.worker_count(options.workers, None)
-                children.append(stack.enter_context(cluster.local_workers(scheduler, count)))
+                workers = stack.enter_context(cluster.local_workers(scheduler, count))
         parameters = options.recipe.parameters() | {"settle_s": options.settle_s, "scheduler": scheduler}
         work = Work(watcher, partial(ingest, inbox, directory.location, **parameters), Verdicts(store), announcer)
         report, secret = partial(_health, work, notifier), access.secret_of(directory)
         health_address = stack.enter_context(health.serving(report, secret, options.health_port, options.host))
         stack.enter_context(notifier.delivering())
         running = stack.enter_context(servers.running(directory))
+        if workers and scheduler:
+            cluster.wait_for_workers(scheduler, count, workers)
+            running.children.append(workers)
 
         for name, address in (running.addresses | {"Review": review_address, "Health": health_address}).items():
             say(f"{name}: {address}")
         if inbox:
             say(f"Watching {inbox}, and looking on the schedule '{options.cron}'.")
         say("Ctrl-C stops.")
-        _keep_working(work, children + running.children, announcer)
+        _keep_working(work, running.children, announcer, should_stop)
