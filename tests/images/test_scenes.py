@@ -15,6 +15,7 @@ import zarr
 from drawing import field, write_pyramid
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from PIL import Image
+from s3fs import S3FileSystem
 from scanners import write_czi, write_dicom, write_dicom_slide, write_ome_zarr, write_svs
 
 from smearflow.errors import ImageError
@@ -323,3 +324,41 @@ def test_aperios_jpeg_2000_has_the_same_colours_by_url_as_from_disk(tmp_path, re
     tifffile.imwrite(tmp_path / "a.svs", tiles, compression=33003, description=description, **layout)
     for address in (str(tmp_path / "a.svs"), remote(tmp_path / "a.svs")):
         assert np.abs(slides.open_slide(address, SLIDE).read(Window(0, 0, 512, 256)).astype(int) - rgb).mean() < 2
+
+
+def test_each_file_of_a_set_that_shares_its_ome_description_has_its_own_scale(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = "".join(
+        f'<Image ID="Image:{n}"><Pixels ID="Pixels:{n}" DimensionOrder="XYCZT" Type="uint8" SizeX="600" SizeY="400" '
+        f'SizeC="3" SizeZ="1" SizeT="1" PhysicalSizeX="0.{n}" PhysicalSizeY="0.{n}">'
+        f'<Channel ID="Channel:{n}:0" SamplesPerPixel="3"/><TiffData IFD="0" PlaneCount="1">'
+        f'<UUID FileName="{n}.ome.tif">urn:uuid:{n}</UUID></TiffData></Pixels></Image>'
+        for n in (1, 2)
+    )
+    for n in (1, 2):
+        xml = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{n}">{images}</OME>'
+        tifffile.imwrite(f"{n}.ome.tif", SECOND[:: (-1) ** n], description=xml, metadata=None)
+    assert_holds(tmp_path / "2.ome.tif", (SECOND, 0.2))
+
+
+@pytest.mark.slow
+def test_each_kind_of_container_is_read_from_s3(tmp_path, monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    write_svs(tmp_path / "a.svs", SECOND)
+    write_czi(tmp_path / "a.czi", {(0, 0): SECOND}, tile=256)
+    write_dicom_slide(tmp_path / "dicom", SECOND)
+    write_ome_zarr(zarr.create_group(tmp_path / "a.zarr", zarr_format=2), SECOND, chunk=512)
+    zipped(tmp_path / "a.zip", SECOND)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    S3FileSystem.clear_instance_cache()
+    try:
+        S3FileSystem().mkdir("scans")
+        S3FileSystem().put(f"{tmp_path}/", "scans", recursive=True)
+        for name in ("a.svs", "a.czi", "dicom/IM3", "a.zarr", "a.zip"):
+            assert_holds(f"s3://scans/{name}", (SECOND, None if name == "a.zip" else 0.1), within=2.5)
+    finally:
+        server.stop()
+        S3FileSystem.clear_instance_cache()

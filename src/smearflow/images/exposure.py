@@ -38,6 +38,12 @@ def _glass_level(sample: Array) -> float:
     return float(np.partition(brightest, rank)[rank])
 
 
+def _is_plainly_bright(values: Array) -> bool:
+    """A quick look, which settles it for nearly every 8-bit picture."""
+    green = values[:: len(values) // 16 + 1, :: values.shape[1] // 16 + 1, 1]
+    return np.count_nonzero(green >= _DIM_GLASS) > 3 * _MOST_BURNT_IN * green.size
+
+
 def _full_scale(dtype: np.dtype[np.generic], glass: float) -> float:
     """The value of white: that of the depth which the values fill, since cameras put 10, 12 or 14 bits into 16."""
     if dtype == np.uint8:
@@ -91,6 +97,8 @@ class Correction:
         >>> int(Correction.fit([dim])(dim).max())
         235
         """
+        if not profile and parts[0].dtype == np.uint8 and _is_plainly_bright(parts[0]):
+            return cls()
         sample = max(map(_sample, parts), key=_glass_level)
         full_scale = _full_scale(sample.dtype, _glass_level(sample))
         plain = cls(full_scale, profile if profile and _changes_colours(profile) else None)
@@ -145,4 +153,4 @@ def lit_glass(parts: Sequence[Rgb]) -> Array:
     if not brightness.any():
         return np.full(3, 255, np.uint8)
     glass: Array = np.median(colours[brightness >= np.quantile(brightness[brightness > 0], 0.85)], axis=0)
-    return glass.astype(np.uint8)
+    return glass.astype(colours.dtype)

@@ -1,6 +1,7 @@
 """The pictures that a file holds, and the size, time, kind and fingerprints of each."""
 
 import hashlib
+import io
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -163,13 +164,15 @@ def _fingerprint(path: str) -> tuple[str, str]:
     is_slide = path.lower().endswith((SLIDE_FOLDER, *scanners.SUFFIXES))
     for member in _members(path):
         with addresses.open_binary(member) as binary:
-            while block := binary.read(_BLOCK_BYTES):
+            block = first = binary.read(_BLOCK_BYTES)
+            while block:
                 digest.update(block)
+                block = binary.read(_BLOCK_BYTES)
             if not is_slide:
                 binary.seek(0)
                 kind = IMAGE  # a file that does not open is an image, whose decoding says why
                 with suppress(ImageError), faults.decoding():
-                    kind = _kind_of(binary)
+                    kind = _kind_of(io.BytesIO(first) if len(first) < _BLOCK_BYTES else binary)
     return digest.hexdigest()[:32], kind
 
 

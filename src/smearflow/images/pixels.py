@@ -86,7 +86,9 @@ def as_rgb(values: Array, profile: bytes | None = None, *, brighten: bool = True
     rgb = Correction.fit([values], profile, brighten=brighten)(values)
     step = max(rgb.shape[:2]) // 24 + 1
     spots = rgb[::step, ::step].astype(np.int16)
-    if np.abs(np.diff(spots)).max() <= 2 and spots.std() >= 8:  # a blank picture is empty, not monochrome
+    if (
+        np.abs(spots[..., 1:] - spots[..., :2]).max() <= 2 and spots.std() >= 8
+    ):  # a blank picture is empty, not monochrome
         raise monochrome()
     return rgb
 

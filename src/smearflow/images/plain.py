@@ -54,6 +54,8 @@ def open_image(binary: IO[bytes]) -> Image.Image:
 
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation, 1 to 8."""
+    if image.format == "JPEG" and not {"exif", "xmp"} & image.info.keys():  # the usual case, and much quicker
+        return 1
     try:
         found = image.getexif().get(ExifTags.Base.Orientation)
     except SyntaxError, ValueError:  # broken EXIF data does not harm the pixels

@@ -19,6 +19,7 @@ UM_PER_UNIT |= {"centimeter": 1e4, "meter": 1e6, "angstrom": 1e-4, "Å": 1e-4, "
 RGB_ORDER = (0, 1, 2)
 _MOST_TILE_PIXELS = 8192**2
 _ASSOCIATED = re.compile(r"(?<![a-z])(label|macro|overview|thumbnail|preview|slidepreview)(?![a-z])", re.IGNORECASE)
+_FILE_NAME = re.compile(r"^.*\.[a-z]{3,4}\b", re.IGNORECASE)  # with which Bio-Formats starts each series' name
 _COARSEST_SCAN_UM = 1 / 3
 
 
@@ -73,7 +74,7 @@ def _is_reduced_copy(scene: Scene, largest: Scene) -> bool:
 
 def scanned(scenes: Sequence[Scene]) -> list[Scene]:
     """The scenes to analyse: all but overviews, labels, macro images and thumbnails. In doubt a scene is kept."""
-    kept = [scene for scene in scenes if not _ASSOCIATED.search(scene.name)] or list(scenes)
+    kept = [scene for scene in scenes if not _ASSOCIATED.search(_FILE_NAME.sub("", scene.name))] or list(scenes)
     if not kept:
         raise ImageError("it holds no picture. Export it again.")
     sizes_um = [scene.spacing_um[0] if scene.spacing_um else np.nan for scene in kept]

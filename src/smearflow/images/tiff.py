@@ -24,14 +24,18 @@ _ONE_SCAN_KINDS = ("svs", "ndpi", "bif", "qpi", "philips")  # their other series
 _MOST_DIRECTORIES = 20_000
 
 
-def _ome_pixels(
-    series: TiffPageSeries, images: Sequence[ElementTree.Element], index: int
-) -> ElementTree.Element | None:
-    """The OME description of a series. Images that have no pixels in the file are no series."""
-    if series.kind != "ome":
-        return None
-    described = [image for image in images if image.find("{*}Pixels/{*}TiffData") is not None]
-    return described[index].find("{*}Pixels") if index < len(described) else None
+def _ome_images(file: TiffFile) -> list[ElementTree.Element]:
+    """The OME descriptions of the pictures in this file. A set of files shares one text, which describes them all."""
+    try:
+        root = ElementTree.fromstring(file.ome_metadata or "<none/>")
+    except ElementTree.ParseError:  # broken metadata does not harm the pixels
+        return []
+    own = root.get("UUID")
+    return [
+        described
+        for described in root.findall("{*}Image/{*}Pixels")
+        if any(not own or data.findtext("{*}UUID", own) == own for data in described.findall("{*}TiffData"))
+    ]
 
 
 def _spacing_um(file: TiffFile, page: TiffPage, ome: ElementTree.Element | None) -> pixels.Spacing:
@@ -115,7 +119,7 @@ def _planes(group: Sequence[TiffPageSeries], axes: str, order: Sequence[int]) ->
             _check(series)
             stack = colours_last(series.asarray(maxworkers=1), axes, order)
         planes += [_as_rgb(plane, series.keyframe) for plane in stack]
-    if page.is_tiled and not all(page.databytecounts) and planes[0].shape[2] >= 3:
+    if page.is_tiled and planes[0].shape[2] >= 3:
         return [exposure.glass_in_holes(plane[..., :3]) for plane in planes]
     return planes
 
@@ -148,8 +152,8 @@ def _stacks(file: TiffFile) -> list[list[TiffPageSeries]]:
 
 
 def _open(binary: IO[bytes], path: str) -> TiffFile:
-    """tifffile knows a large NDPI by its ending."""
-    return TiffFile(binary, name="slide.ndpi" if path.lower().endswith(".ndpi") else "image.tif")
+    """tifffile knows a large NDPI by its ending. It must not read other files, which are listed by themselves."""
+    return TiffFile(binary, name="slide.ndpi" if path.lower().endswith(".ndpi") else "image.tif", _multifile=False)
 
 
 def scenes(binary: IO[bytes], path: str = "") -> list[Scene]:
@@ -160,14 +164,13 @@ def scenes(binary: IO[bytes], path: str = "") -> list[Scene]:
             pixels.check_size(1, 1, _MOST_DIRECTORIES)
         tiff_checks.check_directories(file)
         groups = _stacks(file)
-    is_ome = groups and groups[0][0].kind == "ome"
-    images = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image") if is_ome else []
+    images = _ome_images(file)
     found = []
     for index, group in enumerate(groups):
         series, page = group[0], group[0].keyframe
         if (page.is_reduced or page.is_mask) and any(not other[0].keyframe.is_reduced for other in groups):
             continue
-        ome = _ome_pixels(series, images, index)
+        ome = images[index] if len(images) == len(groups) else None
         axes, order = _colour_axes(file, series, ome)
         scene = Scene(
             _levels(series, axes, order),

@@ -68,7 +68,7 @@ def check_series(series: tifffile.TiffPageSeries) -> None:
             raise damaged(f"it ends after {size:,} of at least {level.dataoffset + level.nbytes:,} bytes")
         for page in [level.keyframe] if level.is_truncated else level:
             if page is None:
-                raise damaged("some of its planes are missing, or lie in other files")
+                raise damaged("some of its planes are missing")
             _check_page(page)
     if series.kind == "generic" and (series.parent.imagej_metadata or {}).get("images", 0) > len(series.parent.pages):
         raise damaged("some of its slices are missing")
