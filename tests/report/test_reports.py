@@ -139,10 +139,10 @@ def test_cells_to_review_come_first_and_a_long_gallery_says_what_is_left_out():
             "counted": [True, True, False, True, True],
             "corrected_by": ["Ann", None, None, "Ann", None],
         }
-    ).assign(p_promyelocyte=0.0, unfamiliar=False, own_class=None, remark=None)
-    gallery = galleries.suspicious(cells, 3, anonymous=False)
+    ).assign(sample_id="s", confidence=0.5, p_promyelocyte=0.0, unfamiliar=False, own_class=None, remark=None)
+    gallery = galleries.suspicious(galleries.by_sample(cells)["s"], 3, anonymous=False)
     assert [cell.cell_id for cell in gallery.cells] == ["b", "c", "a"]
-    assert gallery.note == "4 cells, 2 to review, which come first; 3 shown, 1 left out"
+    assert gallery.note == "4 cells, 2 to review; 3 shown, 1 left out"
 
 
 @pytest.mark.parametrize(("low", "high", "flag"), [(11, 30, "H"), (9, 30, ""), (0, 2, ""), (0, 1.9, "L")])

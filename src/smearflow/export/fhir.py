@@ -71,7 +71,7 @@ def _findings(sample: Sample, summary: Summary) -> list[Json]:
             found.append(_measured(text, loinc.SHARE[group], sample[f"{group}_per_100"], unit))
     for name, cells in differential.own_classes(sample).items():
         found.append(_measured(f"{name} (the laboratory's own class)", None, cells, _CELLS))
-    if not math.isnan(sample.get("apl_score", math.nan)):
+    if not math.isnan(sample["apl_score"]):
         score = _measured("APL score", None, sample["apl_score"], _RATIO)
         found.append(score | {"note": [{"text": scores.apl_text(sample["apl_score"])}]})
     found.append({"code": _concept("Red cell and platelet findings"), "valueString": summary.red_findings})

@@ -13,7 +13,7 @@ from typing import Any
 import typst
 from fontTools.ttLib import TTFont
 
-from smearflow.differential.screen import ACUTE_PCT
+from smearflow.differential.screen import ACUTE_PCT, FLAGGED
 from smearflow.export.folder import ExportFolder
 from smearflow.export.selection import Selection
 from smearflow.networks.shipped import CROP_UM
@@ -110,7 +110,7 @@ def _template_data(summary: Summary, content: Content) -> Json:
         "acute_pct": ACUTE_PCT,
         "patient": summary.sheet.get("patient", ""),
         "facts": [*facts, ("Analysed", summary.analysed_at or "not yet")],
-        "alarms": [score.text for score in content.scores if score.is_alarm],
+        "alarms": [score.text for score in content.scores if score.is_alarm and summary.screen != FLAGGED],
         "lines": [
             {"group": line.group, "title": line.title, "is_part": line.is_part, "cells": number(line.cells, 0)}
             | {"percent": _figure(line.percent, 1), "absolute": _figure(line.absolute, 2)}

@@ -11,6 +11,7 @@ import pandas as pd
 from smearflow.cell_types import COLOURS
 from smearflow.export.folder import ExportFolder
 from smearflow.export.selection import Selection
+from smearflow.report import galleries
 from smearflow.storage import schemas
 from smearflow.storage.actions import NOT_A_CELL
 from smearflow.storage.cells import table_with_ids
@@ -50,7 +51,7 @@ def class_of(cell: dict[Any, Any]) -> tuple[str, list[int]]:
 
 def _by_image(table: pd.DataFrame) -> dict[str, list[dict[Any, Any]]]:
     found: dict[str, list[dict[Any, Any]]] = {}
-    for record in table.to_dict("records"):
+    for record in galleries.records(table):
         found.setdefault(record["image_id"], []).append(record)
     return found
 

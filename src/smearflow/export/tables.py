@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 from smearflow.cell_types import NOT_WHITE
 from smearflow.export.folder import ExportFolder
 from smearflow.export.selection import Selection
-from smearflow.export.text import to_csv
-from smearflow.features.sets import feature_set
-from smearflow.storage.writer import feature_schema
+from smearflow.export.text import measurements_to_csv, to_csv
+from smearflow.storage import batches
 
-_ROWS_AT_ONCE = 5000
+_ROWS_AT_ONCE = 20_000
+_OF_MEASUREMENTS = ("features", "embeddings")
 
 
 def _medians(cells: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
@@ -54,13 +54,25 @@ def write_csv(selection: Selection, folder: ExportFolder) -> list[str]:
         # The byte-order mark tells Excel that this is UTF-8.
         with (folder.path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
             for start in range(0, max(len(table), 1), _ROWS_AT_ONCE):
-                file.write(to_csv(table.iloc[start : start + _ROWS_AT_ONCE], header=not start))
+                part = table.iloc[start : start + _ROWS_AT_ONCE]
+                if name in _OF_MEASUREMENTS:
+                    file.write(measurements_to_csv(part, header=not start))
+                else:
+                    file.write(to_csv(part, header=not start))
     return []
+
+
+def _feature_fields(selection: Selection) -> dict[str, pa.Field]:
+    """By name, with their units and descriptions, from one stored batch of each feature set in use."""
+    rows = selection.store.snapshot_of(selection.sample_ids).with_results.query("n_cells > 0")
+    names = rows.dropna(subset="feature_batch").drop_duplicates(["features", "features_version"]).feature_batch
+    schemas = (batches.read(selection.store.directory, "features", name).schema for name in names)
+    return {field.name: field for schema in schemas for field in schema if field.metadata}
 
 
 def write_parquet(selection: Selection, folder: ExportFolder) -> list[str]:
     """Write each table as `NAME.parquet`, with the features' units. The list returned is empty, as for CSV."""
-    described = {field.name: field for field in feature_schema(feature_set("full").columns)}
+    described = _feature_fields(selection)
     for name, table in _tables(selection):
         written = pa.Table.from_pandas(table, preserve_index=False)
         if name in ("features", "medians"):

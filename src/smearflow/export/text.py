@@ -1,6 +1,8 @@
 """CSV that a spreadsheet opens rightly and never runs."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n'])"
 
@@ -33,3 +35,23 @@ def to_csv(table: pd.DataFrame, *, header: bool = True) -> str:
     safe = table.assign(**{name: as_text(table[name].astype("str")) for name in table.select_dtypes(["str", "object"])})
     names = as_text(pd.Series(table.columns, dtype="str")).tolist()
     return str(safe.to_csv(index=False, header=names if header else False, lineterminator="\r\n"))
+
+
+def measurements_to_csv(table: pd.DataFrame, *, header: bool = True) -> str:
+    r"""Write a table of smearflow's own ids and of numbers as `to_csv` would, several times faster.
+
+    Parameters
+    ----------
+    table : DataFrame
+        It must hold no text of a user's, except in the columns' names.
+    header : bool
+
+    Examples
+    --------
+    >>> measurements_to_csv(pd.DataFrame({"cell_id": ["a-1", "a-2"], "area": [1.5, None]}))
+    'cell_id,area\r\na-1,1.5\r\na-2,\r\n'
+    """
+    sink, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    pyarrow.csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), sink, options)
+    lines: str = sink.getvalue().to_pybytes().decode().replace("\n", "\r\n")
+    return to_csv(table.head(0)) + lines if header else lines

@@ -66,13 +66,32 @@ class Content:
         return (cell.cell_id for holder in holders for cell in holder.cells)
 
 
-def _faulty_files(snapshot: Snapshot) -> list[tuple[str, str]]:
+def _by_sample(table: pd.DataFrame) -> dict[str, list[Record]]:
+    found = defaultdict(list)
+    for row in galleries.records(table):
+        found[row["sample_id"]].append(row)
+    return found
+
+
+def _faulty_files(snapshot: Snapshot) -> dict[str, list[Record]]:
     rows, done = snapshot.rows, snapshot.with_results
     refused, unfit = rows[rows.status == schemas.REFUSED], done[(done.problem != "") & (done.region == 0)]
-    return [
-        *zip(refused.path, "Refused: " + refused.reason, strict=True),
-        *zip(unfit.path, "Unfit: " + unfit.problem + ".", strict=True),
-    ]
+    tables = [refused.assign(fault="Refused: " + refused.reason), unfit.assign(fault="Unfit: " + unfit.problem + ".")]
+    return _by_sample(pd.concat([table[["sample_id", "path", "fault"]] for table in tables]))
+
+
+def _made_by(snapshot: Snapshot, anonymous: bool) -> dict[str, list[Record]]:
+    done = snapshot.with_results
+    made = done.loc[done.type_batch.notna(), ["sample_id", *schemas.MADE_BY, "software_version"]].drop_duplicates()
+    if anonymous:
+        made = made.assign(**{tool: made[tool].map(without_path) for tool in ("segmenter", "features", "model")})
+    return _by_sample(made)
+
+
+def _samples_of_fields(snapshot: Snapshot) -> set[str]:
+    done = snapshot.with_results
+    share = ((done.layout == counting.FIELD) & (done.kind != regions.SLIDE)).groupby(done.sample_id).mean()
+    return set(share.index[share > _MOSTLY_FIELDS])
 
 
 def _overview(jpeg: bytes, slide: pd.Series, rows: pd.DataFrame, cells: pd.DataFrame) -> SlideOverview:
@@ -105,27 +124,6 @@ def _add_small_pictures(contents: Mapping[str, Content], snapshot: Snapshot, cel
                 content.small_pictures[subject].append(jpeg)
 
 
-def _of_sample(sample: Mapping[Any, Any], own: Snapshot, cells: pd.DataFrame, room: Room, anonymous: bool) -> Content:
-    done = own.with_results
-    made_by = done.loc[done.type_batch.notna(), [*schemas.MADE_BY, "software_version"]].drop_duplicates()
-    if anonymous:
-        made_by = made_by.assign(
-            **{tool: made_by[tool].map(without_path) for tool in ("segmenter", "features", "model")}
-        )
-    is_field = (done.layout == counting.FIELD) & (done.kind != regions.SLIDE)
-    files = _faulty_files(own)
-    shown_files = [] if anonymous else files[:_MOST_FILES]
-    return Content(
-        suspicious=galleries.suspicious(cells, room.suspicious, anonymous=anonymous),
-        by_type=galleries.by_type(cells, room.per_type, anonymous=anonymous),
-        scores=scores.of(own, cells, anonymous=anonymous),
-        provenance=summary.provenance(sample, made_by.to_dict("records")),
-        has_fields=bool(is_field.sum() > _MOSTLY_FIELDS * len(done)),
-        files=shown_files,
-        n_files_left_out=len(files) - len(shown_files),
-    )
-
-
 def gather(
     snapshot: Snapshot, samples: pd.DataFrame, cells: pd.DataFrame, room: Room = PAGE_ROOM, *, anonymous: bool = False
 ) -> dict[str, Content]:
@@ -145,10 +143,21 @@ def gather(
     dict
         By `sample_id`.
     """
-    contents, cells_of = {}, cells.groupby("sample_id").indices
-    for sample in samples.to_dict("records"):
+    cells_of, files_of, made_by = galleries.by_sample(cells), _faulty_files(snapshot), _made_by(snapshot, anonymous)
+    explained, of_fields = scores.explanations(snapshot, cells), _samples_of_fields(snapshot)
+    contents = {}
+    for sample in galleries.records(samples):
         key = sample["sample_id"]
-        contents[key] = _of_sample(sample, snapshot.of([key]), cells.iloc[cells_of.get(key, [])], room, anonymous)
+        listed = [] if anonymous else files_of[key][:_MOST_FILES]
+        contents[key] = Content(
+            suspicious=galleries.suspicious(cells_of[key], room.suspicious, anonymous=anonymous),
+            by_type=galleries.by_type(cells_of[key], room.per_type, anonymous=anonymous),
+            scores=scores.worded(explained[key], cells_of[key], anonymous=anonymous),
+            provenance=summary.provenance(sample, made_by[key]),
+            has_fields=key in of_fields,
+            files=[(file["path"], file["fault"]) for file in listed],
+            n_files_left_out=len(files_of[key]) - len(listed),
+        )
     pictures = galleries.pictures(snapshot, {key for content in contents.values() for key in content.cell_ids()})
     for content in contents.values():
         content.pictures = pictures

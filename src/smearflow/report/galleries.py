@@ -1,5 +1,6 @@
 """Choose the cells that a report shows, and fetch their pictures."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import pandas as pd
 from smearflow.cell_types import LABELS, OTHER
 from smearflow.differential import screen
 from smearflow.report.rendering import svg_path
-from smearflow.report.wording import as_written, counted, number, words
+from smearflow.report.wording import counted, number, words
 from smearflow.storage import batches, reviewed_cells
 from smearflow.storage.cells import cell_ids
 from smearflow.storage.snapshot import Snapshot
@@ -17,6 +18,10 @@ from smearflow.storage.snapshot import Snapshot
 type Record = dict[Any, Any]
 
 _PICTURE_COLUMNS = ["cell", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
+_CAPTIONED = [
+    *("cell_id", "label", "own_class", "confidence", "p_blast", "p_promyelocyte"),
+    *("counted", "to_review", "unfamiliar", "corrected_by", "remark"),
+]
 _NOTABLE_PROMYELOCYTE = 0.1
 
 
@@ -47,13 +52,20 @@ class Gallery:
     label: str = ""
 
 
+def records(table: pd.DataFrame) -> list[Record]:
+    """A table's rows, several times faster than `to_dict("records")` gives those with text."""
+    columns = [column.tolist() for _, column in table.items()]
+    names = table.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def _class_name(cell: Record) -> str:
-    return as_written(cell["own_class"]) or words(cell["label"])
+    return cell["own_class"] or words(cell["label"])
 
 
 def _shown(cell: Record, *, mixed: bool, anonymous: bool) -> ShownCell:
     """In a gallery of mixed types a cell has its type as its title, and its probability of being a blast."""
-    if pd.notna(cell["corrected_by"]):
+    if cell["corrected_by"]:
         parts = ["✓ reviewed" if anonymous else f"✓ {cell['corrected_by']}"]
     elif mixed:
         parts = [f"blast {number(100 * cell['p_blast'], 0)}%"]
@@ -65,7 +77,7 @@ def _shown(cell: Record, *, mixed: bool, anonymous: bool) -> ShownCell:
         parts.append("unfamiliar")
     if not cell["counted"]:
         parts.append("not counted")
-    if as_written(cell["remark"]) and not anonymous:
+    if cell["remark"] and not anonymous:
         parts.append(cell["remark"])
     return ShownCell(cell["cell_id"], _class_name(cell) if mixed else "", ", ".join(parts), bool(cell["to_review"]))
 
@@ -74,59 +86,67 @@ def _left_out(total: int, most: int) -> str:
     return f"; {most:,} shown, {total - most:,} left out" if total > most else ""
 
 
-def suspicious(cells: pd.DataFrame, most: int, *, anonymous: bool) -> Gallery:
+def by_sample(cells: pd.DataFrame) -> dict[str, list[Record]]:
+    """By `sample_id`, rows of `cells()` as the records that the galleries take. Missing text is empty."""
+    # An uncounted cell is mostly a scrap at an image's edge, so it is shown only if it waits or was confirmed.
+    shown = cells.counted | cells.to_review | cells.corrected_by.notna()
+    table = cells[["sample_id", *_CAPTIONED]].assign(is_suspicious=screen.suspicious(cells) & shown)
+    found = defaultdict(list)
+    for cell in records(table.fillna({"corrected_by": "", "own_class": "", "remark": ""})):
+        found[cell["sample_id"]].append(cell)
+    return found
+
+
+def suspicious(cells: list[Record], most: int, *, anonymous: bool) -> Gallery:
     """The cells that decide the verdict: first those to review, then the other blasts and promyelocytes.
 
     Parameters
     ----------
-    cells : DataFrame
-        One sample's rows of `cells()`.
+    cells : list of dict
+        One sample's, from `by_sample`.
     most : int
         How many to show.
     anonymous : bool
         Whether to leave out reviewers' names and remarks.
     """
-    # An uncounted cell is mostly a scrap at an image's edge, so it is shown only if it waits or was confirmed.
-    chosen = cells[screen.suspicious(cells) & (cells.counted | cells.to_review | cells.corrected_by.notna())]
-    chosen = chosen.assign(suspicion=chosen.p_blast + chosen.p_promyelocyte)
-    chosen = chosen.sort_values(["to_review", "counted", "suspicion"], ascending=False)
-    note = counted(len(chosen), "cell") if len(chosen) else "none"
-    if waiting := int(chosen.to_review.sum()):
-        note += f", {waiting:,} to review, which come first"
-    shown = [_shown(cell, mixed=True, anonymous=anonymous) for cell in chosen.head(most).to_dict("records")]
+    chosen = [cell for cell in cells if cell["is_suspicious"]]
+    chosen.sort(key=lambda cell: (cell["to_review"], cell["counted"], cell["p_blast"] + cell["p_promyelocyte"]))
+    chosen.reverse()
+    note = counted(len(chosen), "cell") if chosen else "none"
+    if waiting := sum(cell["to_review"] for cell in chosen):
+        note += f", {waiting:,} to review"
+    shown = [_shown(cell, mixed=True, anonymous=anonymous) for cell in chosen[:most]]
     return Gallery("Suspicious cells", note + _left_out(len(chosen), most), shown)
 
 
-def named(cells: pd.DataFrame, chosen_ids: list[str], *, anonymous: bool) -> list[ShownCell]:
-    """The cells with the ids `chosen_ids`, in that order, from one sample's rows of `cells()`."""
-    records = {cell["cell_id"]: cell for cell in cells[cells.cell_id.isin(chosen_ids)].to_dict("records")}
-    return [_shown(records[key], mixed=True, anonymous=anonymous) for key in chosen_ids if key in records]
+def named(cells: list[Record], chosen_ids: list[str], *, anonymous: bool) -> list[ShownCell]:
+    """The cells with the ids `chosen_ids`, in that order, among one sample's from `by_sample`."""
+    by_id = {cell["cell_id"]: cell for cell in cells}
+    return [_shown(by_id[key], mixed=True, anonymous=anonymous) for key in chosen_ids]
 
 
-def by_type(cells: pd.DataFrame, most: int, *, anonymous: bool) -> list[Gallery]:
+def by_type(cells: list[Record], most: int, *, anonymous: bool) -> list[Gallery]:
     """A gallery for each type and each of the laboratory's own classes, least certain cells first.
 
     Parameters
     ----------
-    cells : DataFrame
-        One sample's rows of `cells()`.
+    cells : list of dict
+        One sample's, from `by_sample`.
     most : int
         How many of each to show. Cells with a reviewer's remark come before the others.
     anonymous : bool
         Whether to leave out reviewers' names and remarks.
     """
-    chosen = cells[cells.counted]
-    chosen = chosen.assign(own_class=chosen.own_class.fillna(""), plain=chosen.remark.fillna("") == "")
-    grouped = chosen.sort_values(["plain", "confidence"]).groupby(["label", "own_class"], sort=False)
-    totals: dict[Any, int] = grouped.size().to_dict()
-    shown: dict[Any, list[ShownCell]] = {key: [] for key in totals}
-    for cell in grouped.head(most).to_dict("records"):
-        shown[cell["label"], cell["own_class"]].append(_shown(cell, mixed=False, anonymous=anonymous))
+    classes = defaultdict(list)
+    for cell in sorted(cells, key=lambda cell: (not cell["remark"], cell["confidence"])):
+        if cell["counted"]:
+            classes[cell["label"], cell["own_class"]].append(cell)
     galleries = []
-    for key in sorted(totals, key=lambda key: ((*LABELS, OTHER).index(key[0]), key[1])):
-        label, own_class = key
-        note = counted(totals[key], "cell") + _left_out(totals[key], most)
-        galleries.append(Gallery(own_class or words(label).capitalize(), note, shown[key], label))
+    for label, own_class in sorted(classes, key=lambda key: ((*LABELS, OTHER).index(key[0]), key[1])):
+        members = classes[label, own_class]
+        shown = [_shown(cell, mixed=False, anonymous=anonymous) for cell in members[:most]]
+        note = counted(len(members), "cell") + _left_out(len(members), most)
+        galleries.append(Gallery(own_class or words(label).capitalize(), note, shown, label))
     return galleries
 
 
@@ -144,13 +164,13 @@ def stored_cells(snapshot: Snapshot, wanted: Collection[str]) -> Iterator[Record
     dict
         `cell_id`, `pixel_size_um`, `crop` (a JPEG), `crop_x`, `crop_y`, `outline` and `nucleus_outlines`.
     """
-    done, ids = snapshot.with_results, pd.Index(list(wanted), dtype="str")
+    done, ids = snapshot.with_results, set(wanted)
     rows = done[done.image_id.isin({cell_id.rpartition("-")[0] for cell_id in wanted})]
     for chunk in batches.chunks(snapshot.directory, "outlines", rows, _PICTURE_COLUMNS):
         source = rows[["image_id", "pixel_size_um"]].iloc[chunk["row"].to_numpy()].reset_index(drop=True)
         found = chunk.to_pandas().assign(pixel_size_um=source.pixel_size_um)
         found["cell_id"] = cell_ids(source.image_id, found.cell)
-        yield from found[found.cell_id.isin(ids)].to_dict("records")
+        yield from (cell for cell in records(found) if cell["cell_id"] in ids)
     for cell in reviewed_cells.added(snapshot, "outlines").to_dict("records"):
         if cell["cell_id"] in ids:
             yield cell | {"pixel_size_um": rows.pixel_size_um[rows.image_id == cell["image_id"]].iloc[0]}

@@ -89,6 +89,7 @@ def render(samples: pd.DataFrame, laboratory: str) -> str:
     records.sort(key=lambda sample: (pd.isna(sample["date"]), as_written(sample["date"]), sample["sample"]))
     drawn = [sample for sample in records if pd.notna(sample["date"]) and sample["n_counted"]]
     places = time_axis([sample["date"] for sample in drawn])
+    ticks = _ticks(drawn, places) if drawn else {}
     charts = {group: _chart(group, drawn, places) for group in differential.GROUPS} if drawn else {}
     return (
         environment()
@@ -100,7 +101,8 @@ def render(samples: pd.DataFrame, laboratory: str) -> str:
             n_not_drawn=len(records) - len(drawn),
             blasts=charts.pop("blast", None),
             charts=list(charts.values()),
-            ticks=_ticks(drawn, places) if drawn else {},
+            ticks=ticks,
+            end_ticks={x: day for x, day in ticks.items() if x in (places[0], places[-1])},
             groups=("blast", *(group for group in differential.GROUPS if group != "blast")),
             verdict=summary.verdict,
             sign_off=summary.sign_off,

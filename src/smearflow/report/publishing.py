@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import batched
 from typing import Any
 
 import pandas as pd
 
 from smearflow.differential import screen
-from smearflow.report import content, patients, summary
+from smearflow.report import content, galleries, patients, summary
 from smearflow.report.rendering import environment
 from smearflow.report.wording import as_written
 from smearflow.storage import derived, laboratory, loose_files, reports
+from smearflow.storage.catalogue import Catalogue
 from smearflow.storage.snapshot import Snapshot
 from smearflow.storage.store import Store
 
 _ORDER = {screen.FLAGGED: 0, screen.INCONCLUSIVE: 1, screen.NOT_FLAGGED: 2}
-_SAMPLES_AT_ONCE = 16
+_MOST_SAMPLES_AT_ONCE, _MOST_IMAGES_AT_ONCE = 100, 2500
 _MOST_ROUNDS = 3
 
 
@@ -34,8 +34,12 @@ def in_portions(store: Store, sample_ids: list[str]) -> Iterator[tuple[Snapshot,
     samples, cells : DataFrame
         Its rows of `samples()` and of `cells()`, all from one reading of the store.
     """
-    for ids in batched(sample_ids, _SAMPLES_AT_ONCE, strict=False):
-        snapshot = store.snapshot_of(ids)
+    sizes = pd.Series(1, sample_ids)
+    if len(sample_ids) > 1:  # one new sample or correction is spared another reading of the catalogue
+        sizes = Catalogue.read(store.directory).samples.n_rows.reindex(sample_ids).dropna()
+    weights = sizes.clip(lower=_MOST_IMAGES_AT_ONCE // _MOST_SAMPLES_AT_ONCE)
+    for _, portion in sizes.groupby(weights.cumsum() // _MOST_IMAGES_AT_ONCE):
+        snapshot = store.snapshot_of(portion.index)
         tables = derived.Tables.of_snapshot(snapshot)
         cells = tables.cells.to_pandas()
         yield snapshot, tables.samples, cells
@@ -62,7 +66,7 @@ def _write_samples(store: Store, sample_ids: list[str]) -> Iterator[reports.Row]
     printed = laboratory.read(directory).report
     for snapshot, samples, cells in in_portions(store, sample_ids):
         contents = content.gather(snapshot, samples, cells)
-        for sample in samples.to_dict("records"):
+        for sample in galleries.records(samples):
             key, band = sample["sample_id"], laboratory.band_of(directory, sample)
             sheet = summary.chosen(snapshot.attributes.get(key, {}), [*summary.ALWAYS_PRINTED, *printed.sheet_columns])
             told = summary.summarise(sample, band, printed.laboratory, sheet)

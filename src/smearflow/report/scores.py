@@ -1,14 +1,16 @@
 """The scores that sample-level models give, in words, with the cells that drove them."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 import pandas as pd
 
 from smearflow.classification.sample_model import SUSPICIOUS
 from smearflow.report import galleries
-from smearflow.report.galleries import ShownCell
+from smearflow.report.galleries import Record, ShownCell
 from smearflow.storage import scores
+from smearflow.storage.scores import Explanation
 from smearflow.storage.snapshot import Snapshot
 
 _APL = "acute promyelocytic leukaemia (APL)"
@@ -17,7 +19,7 @@ _APL_LIMIT = "The model has met one laboratory only."
 
 @dataclass(frozen=True)
 class Score:
-    """One model's score of a sample. `is_alarm` puts the text into the verdict's box as well."""
+    """One model's score of a sample. `is_alarm` puts the text into the box of a verdict that would not mention it."""
 
     title: str
     text: str
@@ -41,24 +43,31 @@ def apl_text(score: float) -> str:
     return f"The score for {_APL} is {score:.2f} of 1, and raises no suspicion. That does not exclude it. {_APL_LIMIT}"
 
 
-def of(snapshot: Snapshot, cells: pd.DataFrame, *, anonymous: bool) -> list[Score]:
-    """The scores of one sample.
+def explanations(snapshot: Snapshot, cells: pd.DataFrame) -> dict[str, list[Explanation]]:
+    """By `sample_id`, each model's score, from a snapshot and its rows of `cells()`."""
+    found = defaultdict(list)
+    for sample_id, explained in scores._explanations(snapshot, cells):
+        found[sample_id].append(explained)
+    return found
+
+
+def worded(given: list[Explanation], cells: list[Record], *, anonymous: bool) -> list[Score]:
+    """One sample's scores as its report gives them. A missing APL score is mentioned only beside suspicious cells.
 
     Parameters
     ----------
-    snapshot : Snapshot
-        Of that sample alone.
-    cells : DataFrame
-        Its rows of `cells()`.
+    given : list of Explanation
+    cells : list of dict
+        The sample's, from `galleries.by_sample`.
     anonymous : bool
         Whether to leave out reviewers' names and remarks.
     """
     found = []
-    for explained in scores.explain(snapshot, cells):
+    for explained in given:
         title = "APL score" if explained.shipped else f"Score of the model {explained.name}"
         drivers = galleries.named(cells, list(explained.cell_ids), anonymous=anonymous)
         if math.isnan(explained.score):
-            if not explained.shipped or cells.to_review.any() or (cells.label == "blast").any():
+            if not explained.shipped or any(cell["is_suspicious"] for cell in cells):
                 found.append(Score(title, f"No score. {explained.why_none}", []))
         elif explained.shipped:
             found.append(Score(title, apl_text(explained.score), drivers, is_alarm=explained.score >= SUSPICIOUS))

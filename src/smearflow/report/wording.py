@@ -40,7 +40,7 @@ def number(value: float | None, digits: int = 1) -> str:
     >>> number(1234.56), number(float("nan"))
     ('1,234.6', '–')
     """
-    return "–" if value is None or pd.isna(value) else f"{value:,.{digits}f}"
+    return "–" if value is None or pd.isna(value) else f"{value:z,.{digits}f}"
 
 
 def span(low: float, high: float, digits: int = 1) -> str:

@@ -35,9 +35,7 @@
 #show heading.where(level: 1): set text(17pt)
 #show heading.where(level: 2): set text(11pt)
 #show heading.where(level: 2): set block(above: 16pt, below: 7pt)
-#show heading.where(level: 3): set text(9pt)
-#show heading.where(level: 3): set block(above: 9pt, below: 5pt)
-#set table(stroke: (_, _) => (bottom: rule), inset: (x: 4pt, y: 4pt))
+#set table(stroke: (_, _) => (bottom: rule), inset: (x: 5pt, y: 4pt))
 
 #let flagged(figure) = {
   let colour = (H: red, L: blue).at(figure.flag, default: ink)
@@ -62,8 +60,9 @@
   }
 })
 
+#let cell-width = 20.9mm
 #let gallery(cells) = grid(
-  columns: (1fr,) * 8,
+  columns: (cell-width,) * calc.clamp(cells.len(), 1, 8),
   gutter: 4pt,
   ..cells.map(cell => block(breakable: false, {
     set par(leading: 0.35em)
@@ -153,9 +152,12 @@
 
 == Cells by type #soft[least certain first. #report.scale]
 #if report.by_type.len() == 0 [No cell was counted.]
+// Small galleries stand side by side.
 #for group in report.by_type [
-  === #group.title #soft(group.note)
-  #gallery(group.cells)
+  #box(inset: (top: 5pt, right: if group.cells.len() < 8 { 12pt } else { 0pt }), baseline: top)[
+    #block(below: 5pt)[#strong(group.title) #soft(group.note)]
+    #gallery(group.cells)
+  ]
 ]
 
 == Images
