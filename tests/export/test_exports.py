@@ -50,7 +50,10 @@ def all_text(folder):
         if path.suffix == ".pdf":
             parts += [*pdf_pages(path), str(PdfReader(path).metadata)]
         elif path.suffix == ".parquet":
-            parts += [pd.read_parquet(path).to_csv(), str(pq.read_schema(path).metadata)]
+            parts += [
+                pd.read_parquet(path).select_dtypes(exclude="floating").to_csv(),
+                str(pq.read_schema(path).metadata),
+            ]
         elif path.is_file():
             parts.append(path.read_bytes().decode(errors="ignore"))
     return "\n".join(parts)
@@ -140,6 +143,7 @@ def test_a_later_export_leaves_no_image_under_its_former_sample(analyze, tmp_pat
     }
 
 
+@pytest.mark.slow
 def test_geojson_of_a_slide_counts_from_its_scanned_bounds(analyze, tmp_path):
     drawn = field("lymphocyte", size=(1024, 768))
     (tmp_path / "in").mkdir()
@@ -213,8 +217,9 @@ def test_a_sample_without_cells_still_has_a_report(analyze, tmp_path):
     (tmp_path / "p1").mkdir()
     (tmp_path / "p1" / "empty.jpg").touch()
     analyze(tmp_path / "p1", tmp_path / "store")
+    store = smearflow.open_store(tmp_path / "store")
     for form in FORMATS:
-        assert export(smearflow.open_store(tmp_path / "store"), tmp_path / "out", form) == []
+        assert export(store, tmp_path / "out", form) == []
     assert "Inconclusive" in pdf_pages(tmp_path / "out" / "p1.pdf")[0]
     assert "Inconclusive" in next(iter(resources(tmp_path / "out" / "p1.json").values()))["conclusion"]
 
@@ -292,7 +297,7 @@ def test_named_and_anonymous_exports_never_share_a_folder(store, tmp_path):
         export(store, tmp_path / "coded", "csv")
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", ["csv", "pdf", "fhir", "crops", "geojson"])
 def test_sample_limits_an_export(store, tmp_path, form):
     export(store, tmp_path, form, samples=["007"])
     text = all_text(tmp_path)

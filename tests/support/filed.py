@@ -1,5 +1,7 @@
 """A small store with everything that a report can show. People's labels make it independent of the weights."""
 
+import shutil
+
 import pandas as pd
 from drawing import field, write_cells
 from PIL import Image
@@ -12,7 +14,17 @@ PRIVATE = ("HYPERLINK", "müller", "王小明", "Okafor", "Lindqvist", "ward sev
 PRIVATE += ("Dr Quist", "rang Mr", "Auer rods", "Northfield", "overview_of", "private_folder", "<script>")
 
 
+_written = []
+
+
 def write_store(analyze, folder):
+    """A copy in `folder` of the store that each test process writes once."""
+    if not _written:
+        _written.append(_write(analyze, folder / "original"))
+    return smearflow.open_store(shutil.copytree(_written[0].directory.root, folder / "store"))
+
+
+def _write(analyze, folder):
     """`007` is a field, HOSTILE has a refused file, and NON_LATIN is signed. The last two are one patient's."""
     inputs = folder / "private_folder"
     write_cells(inputs / HOSTILE, ["blast", "monocyte"])

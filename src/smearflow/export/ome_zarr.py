@@ -72,18 +72,17 @@ def _label_pyramids(root: zarr.Group, job: ImageJob) -> list[_Pyramid]:
         name, colour = per_image.class_of(cell)
         colours.append({"label-value": cell["cell"], "rgba": [*colour, 255]})
         properties.append({"label-value": cell["cell"], "class": name, "cell_id": cell["cell_id"]})
-    labels, pyramids = root.create_group("labels"), []
+    labels, pyramids = root.create_group("labels", attributes={"ome": {"version": _FORMAT.version}}), []
     for name in _LABELS:
         pyramids.append(_Pyramid(labels.create_group(name), name, job.image, 1, "uint32"))
         writer.write_label_metadata(
             labels, name, colours or None, properties or None, _FORMAT, source={"image": "../../"}
         )
-    writer.add_metadata(labels, {"version": _FORMAT.version})
     return pyramids
 
 
 def _write_image(job: ImageJob) -> None:
-    image, read = job.image, sources.reader(job.image)
+    image, rows, read = job.image, job.index_rows(), sources.reader(job.image)
     root = zarr.create_group(job.path, overwrite=True)
     pixels, labels = (
         _Pyramid(root, job.path.name.removesuffix(".ome.zarr"), image, 3, "uint8"),
@@ -92,7 +91,7 @@ def _write_image(job: ImageJob) -> None:
     numbers = np.array([cell["cell"] for cell in job.cells], int)
     for window in blocks(int(image["width"]), int(image["height"]), _BLOCK_PX):
         pixels.write(window, np.moveaxis(read(window), 2, 0))
-        masks = stitching.stitch(job.snapshot.directory, job.rows, window, numbers)
+        masks = stitching.stitch(job.snapshot.directory, rows, window, numbers)
         if any(cell["added"] for cell in job.cells):
             reviewed_cells.draw_added(job.snapshot, image["image_id"], masks[0], masks[1], window.left, window.top)
         for pyramid, mask in zip(labels, masks, strict=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +19,18 @@ from smearflow.storage.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class ImageJob:
-    """One image to write: where to, its rows of the index (itself, then any regions), and its cells with outlines."""
+    """One image to write: where to, its row of the index, and its cells with their outlines."""
 
     path: Path
     snapshot: Snapshot
-    rows: pd.DataFrame
+    image: dict[Any, Any]
     cells: list[dict[Any, Any]]
 
-    @cached_property
-    def image(self) -> dict[Any, Any]:
-        """The image's own row."""
-        return dict(self.rows.iloc[0].to_dict())
+    def index_rows(self) -> pd.DataFrame:
+        """The image's own row, then those of its regions if it has any."""
+        rows = self.snapshot.rows
+        own = rows[(rows.image_id == self.image["image_id"]) & (rows.status == schemas.OK)]
+        return own.sort_values("region", kind="stable")
 
     def failure(self, cause: object) -> str:
         """The line that says why the image was not written. It goes to the user, and not into the export."""
@@ -70,12 +70,11 @@ def jobs(selection: Selection, folder: ExportFolder, suffix: str) -> Iterator[Im
         outlines = table_with_ids(snapshot, "outlines", ["cell", "outline", "nucleus_outlines"])
         kept = cells[cells.label != NOT_A_CELL].merge(outlines.drop(columns=["cell", "image_id"]), on="cell_id")
         cells_of = _by_image(kept.assign(cell_id=kept.cell_id.map(selection.cell_id_of)))
-        done = snapshot.rows[snapshot.rows.status == schemas.OK].sort_values("region", kind="stable")
-        rows_of = done.groupby("image_id").indices
-        for sample_id, images in done[done.region == 0].groupby("sample_id", sort=False):
+        files = snapshot.rows[(snapshot.rows.status == schemas.OK) & (snapshot.rows.region == 0)]
+        for sample_id, images in files.groupby("sample_id", sort=False):
             owner = selection.id_of(str(sample_id))
             subfolder = folder.stem_for(selection.name_of(str(sample_id)), owner)
             paths = folder.claim([f"{subfolder}/{stem}{suffix}" for stem in selection.image_stems(images)], owner)
-            for path, image_id in zip(paths, images.image_id, strict=True):
-                yield ImageJob(path, snapshot, done.iloc[rows_of[image_id]], cells_of.get(image_id, []))
+            for path, image in zip(paths, galleries.records(images), strict=True):
+                yield ImageJob(path, snapshot, image, cells_of.get(image["image_id"], []))
     folder.remove_earlier(suffix, selection.owners())

@@ -46,7 +46,7 @@ def apl_text(score: float) -> str:
 def explanations(snapshot: Snapshot, cells: pd.DataFrame) -> dict[str, list[Explanation]]:
     """By `sample_id`, each model's score, from a snapshot and its rows of `cells()`."""
     found = defaultdict(list)
-    for sample_id, explained in scores._explanations(snapshot, cells):
+    for sample_id, explained in scores.explanations(snapshot, cells):
         found[sample_id].append(explained)
     return found
 
