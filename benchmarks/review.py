@@ -7,22 +7,20 @@ The stores are built in FOLDER, and used again if they are there.
 
 import common  # isort: skip
 
-import hashlib
 import shutil
 import statistics
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 from playwright.sync_api import sync_playwright
+from scale import fill_with_copies
+from speed import yardstick_ms
 
 import smearflow
-from smearflow.report import publishing
 from smearflow.review.app import serving
-from smearflow.storage.index import Index, to_table
 
-CELLS, OTHER_SAMPLES, IMAGES_IN_EACH = 2000, 1000, 2
+CELLS, MANY_CELLS = 2000, 1_000_000
 KEYS, REPEATS = "mlnebmlneb", 3
 
 # Usable: the first cell is selected, keys work, and its picture is on the screen.
@@ -42,18 +40,12 @@ PRESS = """async (key) => {
 
 
 def build(data, folder):
-    """A store of one sample of real cells, and a copy with many more samples, whose rows are copied."""
-    sources = sorted((data / "hopkins" / "train").rglob("*.jpg"))[:CELLS]
-    smearflow.analyze(common.write_archive(folder / "in", sources, CELLS, CELLS), store=folder / "one", workers=1)
-    store = smearflow.open_store(shutil.copytree(folder / "one", folder / "many"))
-    rows = store.snapshot().rows
-    copies = []
-    for number in range(OTHER_SAMPLES):
-        name, some = f"copy {number}", rows.iloc[number * IMAGES_IN_EACH :][:IMAGES_IN_EACH]
-        sample_id = hashlib.sha256(name.encode()).hexdigest()[:12]
-        copies.append(some.assign(sample_id=sample_id, sample_name=name, sample_origin=name, path=name + some.path))
-    Index(store.directory).append(to_table(pd.concat(copies)))
-    publishing.publish(store)
+    """A store of one sample of real cells, and another in which its rows are copied up to a million cells."""
+    if not (folder / "one").exists():
+        sources = sorted((data / "hopkins" / "train").rglob("*.jpg"))[:CELLS]
+        smearflow.analyze(common.write_archive(folder / "in", sources, CELLS, CELLS), store=folder / "one", workers=1)
+    if not (folder / "many").exists():
+        fill_with_copies(shutil.copytree(folder / "one", folder / "many"), MANY_CELLS)
 
 
 def measure(browser, location, sample_id):
@@ -81,18 +73,15 @@ def measure(browser, location, sample_id):
 
 
 def main(data, folder):
-    from speed import yardstick_ms
-
-    if not (folder / "many").exists():
-        build(data, folder)
+    build(data, folder)
     print(f"Y is {(y := yardstick_ms()):.1f} ms.")
     sample_id = smearflow.open_store(folder / "one").samples().sample_id[0]
-    common.header("samples in the store", "gallery usable", "key shown", "key saved", "slowest save")
+    common.header("store", "gallery usable", "key shown", "key saved", "slowest save")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, samples in (("one", 1), ("many", 1 + OTHER_SAMPLES)):
+        for name, store in (("one", "this sample alone"), ("many", "a million cells")):
             times = measure(browser, folder / name, sample_id)
-            common.row(samples, *(f"{ms:.0f} ms, {ms / y:.2f} Y" for ms in times))
+            common.row(store, *(f"{ms:.0f} ms, {ms / y:.2f} Y" for ms in times))
 
 
 if __name__ == "__main__":
