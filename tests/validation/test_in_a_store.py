@@ -107,6 +107,7 @@ def test_the_sheet_and_the_settings_file_set_the_limits(analyze, made, store):
     assert "6.6 × 10⁹/L" in sample.reasons
 
 
+@pytest.mark.slow
 def test_healthy_samples_set_the_false_call_rate(analyze, made, store, monkeypatch):
     with pytest.raises(smearflow.InputError, match="300 are needed"):
         healthy.calibrate(made / "store", ["p1"])
@@ -122,6 +123,7 @@ def test_healthy_samples_set_the_false_call_rate(analyze, made, store, monkeypat
         healthy.calibrate(made / "store", ["p1"])
 
 
+@pytest.mark.slow
 def test_validate_writes_a_report_and_logs_it(inline, made, store, tmp_path):
     from smearflow.tracking.runs import Tracker
 
@@ -143,6 +145,7 @@ def test_validate_writes_a_report_and_logs_it(inline, made, store, tmp_path):
     assert "report.html" in {artefact.path for artefact in client.list_artifacts(run.info.run_id)}
 
 
+@pytest.mark.slow
 def test_an_image_that_hides_no_cell_is_no_missing_evidence(analyze, made, store):
     for seed in range(4):
         Image.fromarray(field(seed=seed).rgb).save(made / "in" / "p1" / f"{900 + seed}.png")

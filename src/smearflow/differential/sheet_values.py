@@ -1,6 +1,9 @@
 """The values of a sample sheet that the screen uses, as people write them."""
 
+import math
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from smearflow.errors import InputError
 
@@ -71,3 +74,17 @@ def yes_or_no(value: object) -> bool:
 
 
 READERS = {"age": age_years, "wbc": wbc, "wbc_includes_nrbc": yes_or_no}
+
+
+def known(said: Mapping[Any, Any], column: str) -> float:
+    """One of `READERS`' columns of a stored row, or NaN. A store of format 1 may hold any text there.
+
+    Examples
+    --------
+    >>> known({"age": "6 months"}, "age"), known({"age": "adult"}, "age"), known({}, "wbc")
+    (0.5, nan, nan)
+    """
+    try:
+        return float(READERS[column](said.get(column)))
+    except InputError:
+        return math.nan

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import pandas as pd
-
 from smearflow.differential import settings, sheet_values
 from smearflow.differential.screen_fit import ScreenFit
 from smearflow.differential.settings import AgeBand, Settings
@@ -36,8 +34,7 @@ def read(directory: StoreDirectory) -> Settings:
 
 def band_of(directory: StoreDirectory, sample: Mapping[Any, Any]) -> AgeBand:
     """The ranges and limits for a row of `samples()`, by its `age`."""
-    age = sample.get("age")
-    return read(directory).band(None if pd.isna(age) else sheet_values.age_years(age))
+    return read(directory).band(sheet_values.known(sample, "age"))
 
 
 def own_fits(directory: StoreDirectory) -> dict[str, ScreenFit]:

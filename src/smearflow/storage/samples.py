@@ -1,7 +1,5 @@
 """A snapshot's table of samples: the differential, the screen, the red cells and what the sample sheet said."""
 
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +9,6 @@ from smearflow.cell_types import IMMATURE
 from smearflow.classification import sample_model
 from smearflow.differential import red_cells, sheet_values
 from smearflow.differential.settings import Settings
-from smearflow.errors import InputError
 from smearflow.storage import (
     batches,
     image_counts,
@@ -35,15 +32,10 @@ def _confirmed(matched: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
 
 
 def _sheet_values(snapshot: Snapshot, ids: pd.Index) -> pd.DataFrame:
-    """What the screen takes from the sample sheet. A value that an old store holds and that means nothing is null."""
-    values = np.full((len(ids), len(sheet_values.READERS)), np.nan)
-    for row, key in enumerate(ids):
-        said = snapshot.attributes.get(key, {})
-        for column, (name, read) in enumerate(sheet_values.READERS.items()):
-            if name in said:
-                with suppress(InputError):
-                    values[row, column] = read(said[name])
-    return pd.DataFrame(values, ids, list(sheet_values.READERS))
+    """What the screen takes from the sample sheet."""
+    columns = list(sheet_values.READERS)
+    rows = [[sheet_values.known(snapshot.attributes.get(key, {}), name) for name in columns] for key in ids]
+    return pd.DataFrame(rows, ids, columns, dtype=float)
 
 
 def _provenance(snapshot: Snapshot, table: pd.DataFrame) -> pd.DataFrame:
