@@ -37,7 +37,7 @@ class InlineWorkers:
 
     threads = 1
 
-    def __init__(self):
+    def __init__(self, *_):
         self.waiting = []
 
     def __len__(self):
@@ -58,24 +58,30 @@ class InlineWorkers:
 
 
 @pytest.fixture(scope="session")
-def inline():
-    """Calls a flow's function with no server and no cluster: `inline(analyze, inputs, store)`."""
-
-    @contextmanager
-    def workers(*_):
-        yield InlineWorkers()
+def without_servers():
+    """A block in which flows and tasks are plain functions, and need no Prefect server and no cluster."""
 
     def call_function(self, *arguments, **options):
         return self.fn(*arguments, **options)
 
-    def call(flow, *arguments, **options):
-        from prefect import Task
-
+    @contextmanager
+    def block():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(f"{flow.fn.__module__}.dask_workers", workers, raising=False)
-            patch.setattr(Task, "__call__", call_function)
-            patch.setattr(type(flow), "__call__", call_function)
+            patch.setattr("prefect.Task.__call__", call_function)
+            patch.setattr("smearflow.runtime.privacy._PrivateFlow.__call__", call_function)
             patch.setattr("smearflow.pipeline.outcome.create_markdown_artifact", lambda *_, **__: None)
+            patch.setattr("smearflow.runtime.workers.Workers", InlineWorkers)
+            yield
+
+    return block
+
+
+@pytest.fixture(scope="session")
+def inline(without_servers):
+    """Calls a flow's function with no server and no cluster: `inline(analyze, inputs, store)`."""
+
+    def call(flow, *arguments, **options):
+        with without_servers():
             return flow.fn(*arguments, **options)
 
     return call

@@ -19,6 +19,7 @@ import smearflow
 from smearflow.errors import AnalysisError
 from smearflow.pipeline import execution
 from smearflow.runtime import processes, server
+from smearflow.runtime.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +89,20 @@ def test_a_shared_prefect_server_learns_no_name_or_path_even_from_failures(serve
     assert any(b"Found 7 files" in path.read_bytes() for path in files)
     assert not [path for path in files if b"Quirina" in path.read_bytes()]
     assert not [path for path in files if path.parent.name == "storage" and path.stat().st_size]  # pickled errors
+
+
+@pytest.mark.slow
+def test_batches_are_sent_again_when_the_connection_to_the_scheduler_drops(served, tmp_path, monkeypatch):
+    submit = Workers.submit
+
+    def submit_and_disconnect(self, *arguments, **parameters):
+        submit(self, *arguments, **parameters)
+        client = self._runner.client
+        client.loop.add_callback(client.scheduler_comm.comm.abort)
+
+    monkeypatch.setattr(Workers, "submit", submit_and_disconnect)
+    assert smearflow.analyze(write_cells(tmp_path / "a", ["monocyte"]), tmp_path / "store", **served).analysed == 1
+    assert counts(tmp_path / "store") == {"a": 1}
 
 
 @pytest.mark.slow

@@ -71,6 +71,13 @@ def analyze(
     -------
     Outcome
         The samples' counts and verdicts, and the files that were refused.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> outcome = smearflow.analyze("smears", store="out", pixel_size_um=0.1)
+    >>> outcome.samples["sample"].tolist(), outcome.analysed, outcome.refused
+    (['p7'], 2, {})
     """
     files = steps.discover(inputs if isinstance(inputs, list) else [inputs])
     directory = open_directory(store, create=True)
@@ -135,6 +142,14 @@ def reprocess(
     -------
     Outcome
         Its `changes` has the verdicts that changed, and the old against the new labels.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> _ = smearflow.analyze("smears", store="archive")
+    >>> outcome = smearflow.reprocess("archive", features="shape")
+    >>> outcome.analysed, len(outcome.changes.verdicts)
+    (2, 0)
     """
     directory = open_directory(store)
     return _carry_out(directory, steps.plan_stored(directory, only, recipe), workers, scheduler)

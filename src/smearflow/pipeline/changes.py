@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from smearflow.differential import screen
 from smearflow.pipeline.plan import Plan
 from smearflow.storage import loose_files
 from smearflow.storage.derived import Tables
@@ -92,7 +93,9 @@ class Baseline:
         existing = store.catalogue().index.intersection(self.sample_ids)
         self._verdicts = pd.Series(dtype="str")
         if len(existing):
-            self._verdicts = store.samples_of(existing).set_index("sample_id").screen
+            samples = store.samples_of(existing).set_index("sample_id")
+            unfinished = (samples.n_pending > 0) & (samples.screen == screen.INCONCLUSIVE)  # had no verdict to change
+            self._verdicts = samples.screen[~unfinished]
         redone = plan.rows[plan.rows.redo & plan.rows.type_batch.isna() & plan.rows.sample_id.isin(existing)]
         self._files = redone[["sample_id", "content_hash", "pixel_size_um"]].drop_duplicates(
             ["sample_id", "content_hash"]

@@ -117,7 +117,10 @@ class _Run:
         copied = []
         for row in results:
             for copy in self.copies.pop(_work_key(row), []):
-                copied.append(copy | {name: row[name] for name in _OF_THE_WORK})
+                if row["state"] == schemas.OK:
+                    copied.append(copy | {name: row[name] for name in _OF_THE_WORK})
+                else:  # the cause may be that file's own, so the copy gets its own turn
+                    self.queue.append(iter([[copy]]))
         return results + copied
 
     def _record(self, results: list[Row]) -> None:
@@ -136,8 +139,6 @@ class _Run:
     def _answered(self, rows: list[Row], answers: list[Answer]) -> None:
         results = []
         for row, answer in zip(rows, answers, strict=True):
-            if isinstance(answer, Refused):  # the fault may be this file's own, so its copies get their own turn
-                self.queue.append(iter([[copy] for copy in self.copies.pop(_work_key(row), [])]))
             results += index_rows.answered(row, answer)
         self._record(results)
 

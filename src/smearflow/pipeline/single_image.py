@@ -56,8 +56,10 @@ def analyze_image(
     >>> from smearflow.simulator import smear
     >>> drawn = smear.single_cell(np.random.default_rng(0), "eosinophil")
     >>> result = smearflow.analyze_image(drawn.rgb, pixel_size_um=0.1)
-    >>> result.cells.label.tolist()
-    ['eosinophil']
+    >>> result.cells[["cell", "counted"]].to_dict("records")
+    [{'cell': 1, 'counted': True}]
+    >>> result.cell_mask.shape == drawn.rgb.shape[:2]
+    True
     """
     loaded = None
     if model not in (None, builtin.NAME):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import cached_property
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -19,6 +20,8 @@ from smearflow.runtime import cluster, processes
 from smearflow.runtime.privacy import original
 
 _NO_WORKER_LIMIT_S = 180
+_CONNECT_LIMIT_S = 30
+_MOST_ATTEMPTS = 3
 _HERE = (processes.LOOPBACK, "localhost", "::1")
 
 
@@ -27,6 +30,14 @@ class WorkerLostError(Exception):
 
     def __init__(self, *, timed_out: bool = False) -> None:
         self.timed_out = timed_out
+
+
+@dataclass(frozen=True)
+class _Call:
+    task: Task[..., Any]
+    tag: object
+    parameters: dict[str, object]
+    attempt: int = 1
 
 
 class _LocalPool:
@@ -62,7 +73,7 @@ class Workers:
         self._stack, self._scheduler, self._asked_for = stack, scheduler, workers
         self._most = cluster.worker_count(workers, scheduler)
         self._useful = 0  # not known
-        self._running: dict[distributed.Future[Any], tuple[Any, Any]] = {}
+        self._running: dict[distributed.Future[Any], tuple[_Call, Any]] = {}
         self._done: SimpleQueue[distributed.Future[Any]] = SimpleQueue()
 
     def __len__(self) -> int:
@@ -79,7 +90,7 @@ class Workers:
         # Without the address, each worker would start a temporary Prefect server of its own.
         self._stack.enter_context(temporary_settings({PREFECT_API_URL: str(api)}))
         runner: DaskTaskRunner = self._stack.enter_context(
-            DaskTaskRunner(address=address, client_kwargs={"timeout": 10})
+            DaskTaskRunner(address=address, client_kwargs={"timeout": _CONNECT_LIMIT_S})
         )
         try:
             hosts = {urlsplit(worker).hostname for worker in runner.client.nthreads()}
@@ -115,9 +126,20 @@ class Workers:
         """Start a task. `next_done` hands `tag` back with its result."""
         if not self._scheduler:
             self._pool.grow_to(self.threads)
-        future = self._runner.submit(task, parameters)
-        self._running[future.wrapped_future] = tag, future
+        self._send(_Call(task, tag, parameters))
+
+    def _send(self, call: _Call) -> None:
+        future = self._runner.submit(call.task, call.parameters)
+        self._running[future.wrapped_future] = call, future
         future.wrapped_future.add_done_callback(self._done.put)
+
+    def _send_again(self, call: _Call, reason: str) -> None:
+        """Dask cancels every task when the connection to its scheduler drops, and then tries to connect again."""
+        while self._runner.client.status == "connecting":
+            time.sleep(0.1)
+        if self._runner.client.status != "running" or call.attempt == _MOST_ATTEMPTS:
+            raise SmearflowError(f"The Dask scheduler was lost ({reason}). Run again to finish.")
+        self._send(replace(call, attempt=call.attempt + 1))
 
     def _wait(self) -> distributed.Future[Any]:
         last_seen = time.monotonic()
@@ -140,13 +162,15 @@ class Workers:
         result : object
             The task's result, a `WorkerLostError` or its `AnalysisError`. Any other error of the task is raised.
         """
-        tag, future = self._running.pop(self._wait())
+        call, future = self._running.pop(self._wait())
+        tag = call.tag
         try:
             return tag, future.result()
         except distributed.KilledWorker:
             return tag, WorkerLostError()
         except distributed.client.FutureCancelledError as error:
-            raise SmearflowError("The Dask scheduler was lost. Run again to finish.") from error
+            self._send_again(call, error.reason)
+            return self.next_done()
         except TimeoutError:
             return tag, WorkerLostError(timed_out=True)
         except Exception as error:
