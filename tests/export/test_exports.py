@@ -10,7 +10,7 @@ import shapely
 import zarr
 from drawing import field, write_cells
 from fhir.resources.R4B.bundle import Bundle
-from filed import HOSTILE, NON_LATIN, PRIVATE, write_store
+from filed import HOSTILE, NON_LATIN, PRIVATE, copy_of, write_store
 from hypothesis import given
 from hypothesis import strategies as st
 from ome_zarr_models.v05 import Image as OmeImage
@@ -35,7 +35,7 @@ def store(analyze, tmp_path_factory):
 
 @pytest.fixture
 def copied(store, tmp_path):
-    return smearflow.open_store(shutil.copytree(store.directory.root, tmp_path / "copy"))
+    return copy_of(store, tmp_path)
 
 
 def pdf_pages(path):

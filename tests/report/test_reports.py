@@ -3,7 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from filed import HOSTILE, NON_LATIN, write_store
+from filed import HOSTILE, NON_LATIN, copy_of, write_store
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,7 +26,7 @@ def store(analyze, tmp_path_factory):
 
 @pytest.fixture
 def copied(store, tmp_path):
-    return smearflow.open_store(shutil.copytree(store.directory.root, tmp_path / "copy"))
+    return copy_of(store, tmp_path)
 
 
 def id_of(store, name):
@@ -65,7 +65,7 @@ def test_names_stay_text_on_every_page(store):
 def test_warnings_stand_in_the_verdict_box_and_in_the_index(store):
     box = page_of(store, HOSTILE).split('class="verdict')[1].split("</div>")[0]
     assert "1 file is refused" in box
-    assert "1 file is refused" in reports.IndexPage.read(store.directory).rows[id_of(store, HOSTILE)].html
+    assert "1 file is refused" in reports.IndexPage.read(store.directory).rows[id_of(store, HOSTILE)].line.decode()
 
 
 def test_a_patients_page_has_their_samples_in_the_order_of_their_dates(store):
@@ -95,9 +95,13 @@ def test_one_correction_writes_only_its_own_pages(copied):
 def test_until_it_is_published_a_changed_sample_shows_no_verdict_anywhere(copied):
     copied.correct({copied.cells("007").cell_id.iloc[0]: "blast"})
     rows = reports.IndexPage.read(copied.directory).rows
-    shown = [page_of(copied, "007"), read(copied, reports.patient_page("Lindqvist")), rows[id_of(copied, "007")].html]
+    shown = [
+        page_of(copied, "007"),
+        read(copied, reports.patient_page("Lindqvist")),
+        rows[id_of(copied, "007")].line.decode(),
+    ]
     assert not VERDICT.search("".join(shown))
-    assert VERDICT.search(rows[id_of(copied, NON_LATIN)].html)
+    assert VERDICT.search(rows[id_of(copied, NON_LATIN)].line.decode())
     assert "1 being updated" in read(copied, "index.html")
 
 

@@ -6,7 +6,8 @@ import pandas as pd
 from drawing import field, write_cells
 from PIL import Image
 
-import smearflow
+from smearflow.storage.directory import open_directory
+from smearflow.storage.store import Store
 
 HOSTILE = '=HYPERLINK("x") <img src=x onerror=alert(1)> #set é'
 NON_LATIN = "müller_王小明_Иванов_محمد_राम_김"
@@ -17,11 +18,16 @@ PRIVATE += ("Dr Quist", "rang Mr", "Auer rods", "Northfield", "overview_of", "pr
 _written = []
 
 
+def copy_of(store, folder):
+    """Unlike `smearflow.open_store`'s, this store does not publish after each correction."""
+    return Store(open_directory(shutil.copytree(store.directory.root, folder / "store")))
+
+
 def write_store(analyze, folder):
     """A copy in `folder` of the store that each test process writes once."""
     if not _written:
         _written.append(_write(analyze, folder / "original"))
-    return smearflow.open_store(shutil.copytree(_written[0].directory.root, folder / "store"))
+    return copy_of(_written[0], folder)
 
 
 def _write(analyze, folder):
@@ -45,7 +51,7 @@ def _write(analyze, folder):
     analyze(inputs, folder / "store", samples=folder / "sheet.csv")
     (folder / "store" / "laboratory.toml").write_text('[report]\nlaboratory = "Northfield"\nsheet_columns = ["ward"]\n')
 
-    store = smearflow.open_store(folder / "store")
+    store = Store(open_directory(folder / "store"))
     store.define_class("Hairy cell", "lymphocyte")
     store.correct({store.cells(HOSTILE).cell_id.iloc[-1]: "myelocyte"}, "@ann")
     cells = store.cells(NON_LATIN).query("counted").cell_id.tolist()

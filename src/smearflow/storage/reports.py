@@ -20,7 +20,7 @@ _PATIENT_PREFIX = "patient-"
 _ROWS_START, _ROWS_END = "<!--rows-->\n", "<!--/rows-->"
 _TOTALS = re.compile(r'(?<=<h1 id="totals">)[^<]*')
 _RESULT = "<!--result-->"  # in a row, parts who the sample is from what was found
-_ROW = '<tr data-sample="{}" data-revision="{}" data-patient="{}" data-screen="{}" data-order="{}">{}'
+_ROW = '<tr data-sample="{}" data-revision="{}" data-patient="{}" data-screen="{}" data-order="{}">'
 _WITHDRAWN = "withdrawn"
 _WITHDRAWN_TEXT = (
     "Being updated: the results have changed. If no analysis or review is running, "
@@ -35,17 +35,25 @@ _WITHDRAWN_PAGE = (
 
 
 class Row(NamedTuple):
-    """One sample's line of the index page."""
+    """One sample's line of the index page, and the attributes that it begins with."""
 
     sample_id: str
     revision: str  # empty once withdrawn
     patient_page: str  # a file name, or empty
     screen: str
     order: str  # rows are sorted by this text
-    html: str  # the table cells and the closing tag
+    line: bytes  # never decoded whole, which would take most of a correction's time in a large store
+
+    @classmethod
+    def parse(cls, line: bytes) -> Row:
+        """Read a line's attributes. Raises ValueError if it is no row."""
+        _, sample_id, _, revision, _, patient, _, screen, _, order = line[: line.index(b'">')].decode().split('"')
+        return cls(sample_id, revision, patient, screen, order, line)
 
 
-def new_row(sample_id: str, revision: int, patient_page: str, screen: str, order: str, who: str, result: str) -> Row:
+def new_row(
+    sample_id: str, revision: int | str, patient_page: str, screen: str, order: str, who: str, result: str
+) -> Row:
     """Make a line of the index.
 
     Parameters
@@ -55,8 +63,8 @@ def new_row(sample_id: str, revision: int, patient_page: str, screen: str, order
     who, result : str
         HTML table cells: those that name the sample, and those that go when it is withdrawn.
     """
-    html = f"{who}{_RESULT}{result}</tr>".replace("\n", " ")
-    return Row(sample_id, str(revision), patient_page, screen, escape(order).replace("\n", " "), html)
+    line = _ROW.format(sample_id, revision, patient_page, screen, escape(order)) + f"{who}{_RESULT}{result}</tr>"
+    return Row.parse(line.replace("\n", " ").encode())
 
 
 @dataclass
@@ -70,19 +78,20 @@ class IndexPage:
     def read(cls, directory: StoreDirectory) -> IndexPage:
         """Read a store's index. One that is missing, damaged or of an earlier release has no rows."""
         try:
-            text = (directory.root / INDEX).read_bytes().decode()
-            head, rest = text.split(_ROWS_START, 1)
-            lines, tail = rest.split(_ROWS_END, 1)
-            rows = [_parse_row(line) for line in lines.split("\n") if line]
+            content = (directory.root / INDEX).read_bytes()
+            start, end = content.index(_ROWS_START.encode()) + len(_ROWS_START), content.rindex(_ROWS_END.encode())
+            rows = [Row.parse(line) for line in content[start:end].split(b"\n") if line]
+            frame = (content[:start] + content[end:]).decode()
         except FileNotFoundError, ValueError:
             return cls()
-        return cls(_TOTALS.sub("", head) + _ROWS_START + _ROWS_END + tail, {row.sample_id: row for row in rows})
+        return cls(_TOTALS.sub("", frame), {row.sample_id: row for row in rows})
 
     def write(self, directory: StoreDirectory) -> None:
         """Replace the store's index."""
-        lines = [_ROW.format(*row) + "\n" for row in sorted(self.rows.values(), key=lambda row: row.order)]
-        frame = _TOTALS.sub(self._totals(), self.frame)
-        put_page(directory, "index.html", frame.replace(_ROWS_START, _ROWS_START + "".join(lines), 1))
+        head, start, tail = _TOTALS.sub(self._totals(), self.frame).partition(_ROWS_START)
+        lines = [row.line for row in sorted(self.rows.values(), key=lambda row: row.order)]
+        content = b"\n".join([(head + start).removesuffix("\n").encode(), *lines, tail.encode()])
+        directory.put(INDEX, content, durable=False)
 
     def _totals(self) -> str:
         screens = Counter(row.screen for row in self.rows.values())
@@ -91,11 +100,6 @@ class IndexPage:
             if screens[screen]:
                 parts.append(f"{screens[screen]:,} {words}")
         return ", ".join(parts)
-
-
-def _parse_row(line: str) -> Row:
-    _, sample_id, _, revision, _, patient_page, _, screen, _, order, rest = line.split('"', 10)
-    return Row(sample_id, revision, patient_page, screen, order, rest.removeprefix(">"))
 
 
 def sample_page(sample_id: str) -> str:
@@ -143,9 +147,9 @@ def _shows_a_verdict(directory: StoreDirectory, name: str) -> bool:
 
 
 def _withdrawn(row: Row) -> Row:
-    who = row.html.partition(_RESULT)[0]
-    html = f'{who}{_RESULT}<td colspan="9" class="soft">{_WITHDRAWN_TEXT}</td></tr>'
-    return row._replace(revision="", screen=_WITHDRAWN, order="", html=html)
+    who = row.line.decode().partition('">')[2].partition(_RESULT)[0]
+    result = f'<td colspan="6" class="soft">{_WITHDRAWN_TEXT}</td>'
+    return new_row(row.sample_id, "", row.patient_page, _WITHDRAWN, "", who, result)
 
 
 def withdraw(directory: StoreDirectory, sample_ids: Iterable[str] | None = None) -> None:
