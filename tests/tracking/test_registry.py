@@ -87,7 +87,9 @@ def test_mlflow_loads_the_champion_of_a_moved_store_and_gives_the_cells_of_files
     moved = shutil.copytree(store, tmp_path / "a b" / "moved")
     tracker = Tracker(str(moved))
     assert tracker.client.get_model_version("ourlab", 1).source.startswith(moved.as_uri())
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracker.uri)
+    monkeypatch.chdir(moved.parent)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///moved/mlflow.db")
+    assert Tracker("moved").is_in_store
     monkeypatch.setattr(sys, "path", list(sys.path))
     model = mlflow.pyfunc.load_model("models:/ourlab@champion")
     paths = [labels / label / "p2" / "6.jpg" for label in TYPES]

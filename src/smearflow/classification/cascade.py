@@ -39,7 +39,7 @@ def _fit(estimator: Any, cells: pd.DataFrame, targets: Array) -> Any:
 def _margin(stage: Any, cells: pd.DataFrame) -> Array:
     if isinstance(stage, DummyClassifier):
         return np.full(len(cells), np.inf if stage.classes_[0] == np.True_ else -np.inf)
-    return np.asarray(stage.decision_function(cells))
+    return np.asarray(stage.decision_function(cells[stage.feature_names_in_]))
 
 
 def _degenerate(cells: pd.DataFrame) -> Array:
@@ -58,7 +58,8 @@ class Cascade(ClassifierMixin, BaseEstimator):
         self.classes_, groups = np.unique(labels), _groups(labels)
         basophil, normal, blast = groups == "basophil", np.isin(groups, _NORMAL), groups == "blast"
         abnormal = ~basophil & ~normal
-        self.basophil_ = _fit(SVC(kernel="poly", degree=3, C=1.2, coef0=1), cells[GROUPS["nucleus_glcm"]], basophil)
+        # The paper's stage reads the nucleus's texture alone, which tells only where granules hide the whole nucleus.
+        self.basophil_ = _fit(SVC(kernel="poly", degree=3, C=1.2, coef0=1), cells, basophil)
         network = MLPClassifier((7,), "tanh", solver="lbfgs", alpha=1.0, max_iter=300, random_state=0)
         self.network_ = _fit(network, cells[~basophil], np.where(normal, labels, _ABNORMAL)[~basophil])
         candidates = abnormal & ~_degenerate(cells)
@@ -99,7 +100,7 @@ class Cascade(ClassifierMixin, BaseEstimator):
             network @ (self.network_.classes_[:, None] == self.classes_)
             + (network @ (self.network_.classes_ == _ABNORMAL))[:, None] * abnormal
         )
-        basophil = gate(_margin(self.basophil_, cells[GROUPS["nucleus_glcm"]]))
+        basophil = gate(_margin(self.basophil_, cells))
         return np.asarray(basophil * named.get("basophil", 0) + (1 - basophil) * rest)
 
     def predict_proba(self, cells: pd.DataFrame) -> Array:
@@ -115,7 +116,7 @@ class Cascade(ClassifierMixin, BaseEstimator):
         abnormal, network = ~basophil & ~normal, self.network_.predict(cells)
         candidates = abnormal & ~_degenerate(cells)
         return {
-            "basophil": (basophil, _margin(self.basophil_, cells[GROUPS["nucleus_glcm"]]) > 0),
+            "basophil": (basophil, _margin(self.basophil_, cells) > 0),
             "network": (np.where(normal, labels, _ABNORMAL)[~basophil], network[~basophil]),
             "abnormal": (abnormal[~basophil], network[~basophil] == _ABNORMAL),
             "degenerate": ((groups == "smudge")[abnormal], _degenerate(cells)[abnormal]),

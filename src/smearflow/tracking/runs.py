@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, LifecycleStage, Metric, Param
@@ -113,13 +113,15 @@ class Tracker:
     def __init__(self, store: str) -> None:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         folder = None if "://" in store else Path(store).resolve()
-        own = folder and local_uri(folder)
-        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or own or ""
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+        # However a user spells the store's own database, its artefacts must stay in the store.
+        if folder and (not self.uri or Path(unquote(self.uri.removeprefix("sqlite:///"))).resolve() == folder / _DATABASE):
+            self.uri = local_uri(folder)
         if not self.uri:
             raise StoreError(f"{store} is remote, so it cannot hold MLflow's database. Set MLFLOW_TRACKING_URI.")
         self.client = MlflowClient(self.uri, self.uri)
         self._artefacts = None
-        if folder and self.uri == own:
+        if folder and self.uri == local_uri(folder):
             self._artefacts = (folder / _ARTEFACTS).as_uri()
             self.client.get_experiment_by_name("train")  # makes the database, if it is new
             _relocate(folder)
