@@ -1,6 +1,7 @@
 """The review server: three pages, and the calls that their scripts make."""
 
 import logging
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+# A save makes dozens of system calls, and after each it waits this long for a thread that is recounting the sample.
+_SWITCH_INTERVAL_S = 0.0002
 _NOTHING_NEW = "", 204
 _SAMPLE = "/api/samples/<sample_id>"
 _SMALL_CELLS = "<any(red_cells, platelets):table>"
@@ -113,15 +116,13 @@ def _add_sample_routes(app: Flask, session: Session) -> None:
     def page(sample_id: str) -> Response:
         if sample_id not in session.store.catalogue().index:
             raise InputError("The store has no such sample. It may have been removed, or its images regrouped.")
+        session.prepare(sample_id)
         return app.send_static_file("sample.html")
 
     @app.get(_SAMPLE)
     def state(sample_id: str) -> Reply:
-        sample = session.sample(sample_id)
-        version = f"{sample.token}/{len(session.store.classes())}"
-        if version == request.args.get("known"):
-            return _NOTHING_NEW
-        return jsonify(sample_state.state(sample) | {"token": sample.token, "version": version})
+        version, state = session.state(sample_id)
+        return _NOTHING_NEW if version == request.args.get("known") else Response(state, mimetype="application/json")
 
     @app.post(f"{_SAMPLE}/actions")
     def save(sample_id: str) -> Response:
@@ -210,9 +211,12 @@ def serving(store: Store, port: int, host: str = _LOOPBACK) -> Iterator[str]:
     with listener:
         server = make_server(host, port, create_app(session), threaded=True, fd=listener.fileno())
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        usual_interval = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
         try:
             yield access.address(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/", access.secret_of(store.directory))
         finally:
+            sys.setswitchinterval(usual_interval)
             server.shutdown()
             server.server_close()
             session.close()

@@ -49,7 +49,7 @@ def details(sample: OpenSample, cell_id: str) -> Record:
     likeliest = sorted(zip(LABELS, map(float, answer["probabilities"]), strict=True), key=lambda pair: -pair[1])
     return {
         "outline": points(shape["outline"]),
-        "nuclei": [points(ring) for ring in shape["nucleus_outlines"]],
+        "nuclei": [points(ring) for ring in stored(sample, cell_id, "outlines")["nucleus_outlines"]],
         "likeliest": [pair for pair in likeliest[:_MOST_SHOWN_TYPES] if pair[1] >= _LEAST_SHOWN_PROBABILITY],
         "custom": answer["custom_label"] if isinstance(answer["custom_label"], str) else None,
         "measurements": [

@@ -43,7 +43,7 @@ class OpenSample:
 
     @property
     def shapes(self) -> dict[str, Row]:
-        """By `cell_id`: each white cell's place, outlines and crop."""
+        """By `cell_id`: each white cell's place, outline and crop."""
         if self._shapes is None:
             found = white_cells(self.snapshot)
             rows = zip(*(found[name].tolist() for name in found), strict=True)

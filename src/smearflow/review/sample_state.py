@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from smearflow.cell_types import NOT_WHITE
@@ -13,13 +14,15 @@ from smearflow.report.rendering import words
 from smearflow.review import palette
 from smearflow.review.open_sample import OpenSample
 from smearflow.review.plain import Record, data_url, records
-from smearflow.storage import actions, own_classes, reviewed_cells, reviewed_red_cells, schemas
+from smearflow.storage import actions, own_classes, placement, reviewed_cells, reviewed_red_cells, schemas
 
 _MOST_REFUSED = 50
 _SUMMARY = [
     *("sample", "patient", "screen", "urgent", "reasons", "warnings", "red_findings", "n_counted", "n_corrected"),
     *("n_to_review", "review_state", "signed_by", "signed_at"),
 ]
+_OF_AN_IMAGE = ["image_id", "path", "width", "height", "pixel_size_um", "pixel_size_source", "kind", "problem"]
+_NUMBER = re.compile(r"\d+")
 _BY_A_PERSON = (actions.DUPLICATE, actions.NOT_A_CELL)
 
 
@@ -88,9 +91,12 @@ def _actions(sample: OpenSample) -> list[Record]:
 
 def _images(sample: OpenSample) -> list[Record]:
     """Those in which the segmenter gave no cell to count come first, since a missed one is likeliest there."""
-    images = sample.images.sort_values("path", key=lambda paths: paths.str.replace(r"\d+", _padded, regex=True))
+    images = sample.images[_OF_AN_IMAGE]
+    natural = [_NUMBER.sub(lambda number: number.group().zfill(12), path) for path in images.path.tolist()]
+    images = images.iloc[np.argsort(natural)]
     counted = sample.cells[sample.cells.counted]
-    images = images.iloc[images.image_id.isin(counted.image_id[~counted.added]).argsort(kind="stable")]
+    with_cells = set(counted.image_id[~counted.added].tolist())
+    images = images.iloc[np.argsort([key in with_cells for key in images.image_id.tolist()], kind="stable")]
     return records(
         pd.DataFrame(
             {
@@ -108,17 +114,13 @@ def _images(sample: OpenSample) -> list[Record]:
     )
 
 
-def _padded(number: re.Match[str]) -> str:
-    return number.group().zfill(12)
-
-
 def refused(files: pd.DataFrame) -> Record:
     """The number of some refused files, and the first of them with their causes."""
     return {"n": len(files), "listed": records(files[["path", "reason"]].head(_MOST_REFUSED))}
 
 
 def _orphans(sample: OpenSample) -> list[Record]:
-    if sample.work.empty:
+    if placement.of(sample.snapshot).rows.cell_id.notna().all():
         return []
     labels = reviewed_cells.labels(sample.snapshot)
     labels = labels[labels.cell_id.isna()]

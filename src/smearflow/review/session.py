@@ -1,15 +1,19 @@
 """What a running review server keeps: the samples that are open, the list, and the timer that rewrites the reports."""
 
 import hashlib
+import json
 import logging
 import threading
 from collections import OrderedDict
+from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
 from smearflow.differential import screen
 from smearflow.errors import InputError, SmearflowError
 from smearflow.report import publishing
+from smearflow.review import sample_state
 from smearflow.review.embeddings import ConfirmedCells
 from smearflow.review.open_sample import OpenSample
 from smearflow.review.pictures import Pictures
@@ -50,6 +54,8 @@ class Session:
         self.confirmed = ConfirmedCells(Store(store.directory))
         self._open: OrderedDict[str, OpenSample] = OrderedDict()
         self._opening, self._publishing, self._timing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._describing = threading.Lock()
+        self._states: WeakKeyDictionary[OpenSample, tuple[str, str]] = WeakKeyDictionary()
         self._list: tuple[str, list[Record]] = "", []
         self._timer: threading.Timer | None = None
 
@@ -64,6 +70,25 @@ class Session:
             if len(self._open) > _MOST_OPEN:
                 self._open.popitem(last=False)
             return sample
+
+    def state(self, sample_id: str) -> tuple[str, str]:
+        """A text that changes whenever the sample's page should, and `sample_state.state` as JSON."""
+        with self._describing:
+            sample = self.sample(sample_id)
+            version = f"{sample.token}/{len(self.store.classes())}"
+            if self._states.get(sample, ("", ""))[0] != version:
+                state = sample_state.state(sample) | {"token": sample.token, "version": version}
+                self._states[sample] = version, json.dumps(state)
+            return self._states[sample]
+
+    def prepare(self, sample_id: str) -> None:
+        """Start on a sample's state while the browser still loads its page."""
+
+        def read() -> None:
+            with suppress(SmearflowError):  # the page's own request then meets the error, and shows it
+                self.state(sample_id)
+
+        threading.Thread(target=read, daemon=True).start()
 
     def as_last_seen(self, sample_id: str) -> OpenSample:
         """A sample as its page last had it. The page's many pictures do not each ask the store what is new."""

@@ -14,7 +14,7 @@ from smearflow.storage.derived import Tables
 from smearflow.storage.directory import StoreDirectory
 from smearflow.storage.snapshot import Snapshot
 
-_OF_A_CELL = ["cell", "x", "y", "crop_x", "crop_y", "outline", "nucleus_outlines", "crop"]
+_OF_A_CELL = ["cell", "x", "y", "crop_x", "crop_y", "outline", "crop"]
 _HISTORY = ["action_id", "sample_id", "kind", "cell_id", "x", "y", "value", "own_class", "who", "when", "undone"]
 
 

@@ -8,7 +8,7 @@ import { historyItem } from "./history.js";
 import { cellsOf } from "./replay.js";
 import { current, imageOf, sampleUrl, state, subscribe, tableOf, titleOf } from "./state.js";
 import { pathOf, Viewer } from "./viewer.js";
-import { capital } from "./words.js";
+import { capital, fileName } from "./words.js";
 
 export const CROP_UM = 24;
 const VIEW_UM = { cells: 30, red_cells: 22, platelets: 22 };
@@ -41,6 +41,7 @@ export function lookAt(target, item, sidePx) {
 }
 
 function drawDetails() {
+  const path = imageOf(current()?.image)?.path;
   const pair = ([title, value]) => el("div", {}, el("dt", {}, title), el("dd", {}, value));
   const likeliest = details?.likeliest.map(([name, p]) => `${titleOf(name)} ${Math.round(100 * p)}%`).join(", ");
   fill(
@@ -49,7 +50,7 @@ function drawDetails() {
       el("p", {}, `Model: ${likeliest}.`, details.custom && ` Your model: ${details.custom}.`),
       el("dl", {}, details.measurements.map(pair)),
     ],
-    current() && el("p", { class: "soft path" }, imageOf(current().image).path),
+    path && el("p", { class: "soft path", title: path }, fileName(path)),
   );
 }
 

@@ -1,7 +1,7 @@
 // A sample's verdict and differential, as the side panel, the signing dialog and a kept signature show them.
 
 import { el } from "./dom.js";
-import { capital, count, decimal, interval, SCREENS } from "./words.js";
+import { capital, count, decimal, fileName, interval, SCREENS } from "./words.js";
 
 function row({ title, n, pct, low, high, part, total }) {
   return el(
@@ -37,8 +37,7 @@ export function resultView(summary, note) {
 
 /** `files` has their number, `n`, and the first of them with their causes. */
 export function refusedFiles(files, why = "refused") {
-  const item = ({ path, reason }) =>
-    el("li", {}, el("b", { title: path }, path.split("/").slice(-2).join("/")), `: ${reason}`);
+  const item = ({ path, reason }) => el("li", {}, el("b", { title: path }, fileName(path)), `: ${reason}`);
   const more = files.n - files.listed.length;
   return el(
     "details",

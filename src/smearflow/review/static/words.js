@@ -11,6 +11,7 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 export const decimal = (value, digits = 1) => value?.toFixed(digits) ?? "–";
 export const interval = (low, high) => (low === null || high - low === 100 ? "" : `${decimal(low)}–${decimal(high)}`);
+export const fileName = (path) => path.split("/").slice(-2).join("/");
 export const time = (iso) => new Date(iso).toLocaleString("sv", { dateStyle: "short", timeStyle: "short" });
 
 const PLAIN_LETTERS = { ø: "o", ł: "l", đ: "d", ı: "i", ß: "ss", æ: "ae", œ: "oe" };
