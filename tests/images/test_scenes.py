@@ -94,6 +94,13 @@ def test_older_ome_zarr_is_read(tmp_path, version, size_um):
     assert_holds(tmp_path / "a.zarr", (SECOND, size_um))
 
 
+def test_ome_zarr_0_5_is_read_with_its_channels_in_any_order(tmp_path):
+    write_ome_zarr(group := zarr.create_group(tmp_path / "a.zarr"), SECOND[..., ::-1], version="", chunk=512)
+    channels = [{"color": colour} for colour in ("0000FF", "00FF00", "FF0000")]
+    group.attrs.put({"ome": {"version": "0.5", "omero": {"channels": channels}, **group.attrs}})
+    assert_holds(tmp_path / "a.zarr", (SECOND, 0.1))
+
+
 @pytest.mark.parametrize("lost", [["0/1.1.2"], ["0/0.1.2", "0/1.1.2", "0/2.1.2"], ["1/.zarray"]])
 def test_an_ome_zarr_that_lost_a_file_is_refused(tmp_path, lost):
     write_ome_zarr(zarr.create_group(tmp_path / "a.zarr", zarr_format=2), SECOND)

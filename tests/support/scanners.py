@@ -176,7 +176,7 @@ def write_dicom_slide(folder, rgb, patient="Doe^Jane", side=256):
 
 
 def write_ome_zarr(group, rgb, pixel_size_um=0.1, version="0.4", name="", steps=(1, 4), chunk=128):
-    """Into a group of Zarr's format 2. Version 0.3 names its axes and no more."""
+    """Into a Zarr group. Version 0.3 names its axes and no more."""
     axes = [{"name": "c", "type": "channel"}, *({"name": axis, "type": "space", "unit": "nanometer"} for axis in "yx")]
     datasets = []
     for level, step in enumerate(steps):

@@ -44,7 +44,7 @@ def _multiscale(group: Any, entry: dict[str, Any]) -> Any:
     except ValueError as error:
         cause = " ".join(
             str(error).partition("[type=")[0].split()
-        )  # the rest quotes metadata, which may name a patient
+        )  # the rest may quote a patient's name
         raise ImageError(f"its OME-Zarr metadata is not valid ({cause}). {_AS_OME_TIFF}") from error
 
 

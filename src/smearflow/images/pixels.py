@@ -88,7 +88,7 @@ def as_rgb(values: Array, profile: bytes | None = None, *, brighten: bool = True
     spots = rgb[::step, ::step].astype(np.int16)
     if (
         np.abs(spots[..., 1:] - spots[..., :2]).max() <= 2 and spots.std() >= 8
-    ):  # a blank picture is empty, not monochrome
+    ):  # a blank one is not monochrome
         raise monochrome()
     return rgb
 
