@@ -169,7 +169,7 @@ def finish_by_mouse(ann, sample):
         expect(page.locator("#field")).to_have_attribute("data-source", "shown")
         expect(page.locator("#field")).to_have_attribute("data-bar", re.compile(r"\d+ µm"))
         ann.click_in_image(MISSED, *((720, 540) if sample == "fields" else (1400, 1100)))
-        ann.click("Add the cell at the cross")
+        ann.click("Add this cell")
         expect(page.locator("#message")).to_contain_text("Added")
         ann.click("blast")
     ann.click("Comment on the sample")

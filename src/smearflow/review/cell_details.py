@@ -17,7 +17,7 @@ _MEASUREMENTS = {
     "cell_diameter_um": ("Diameter", "{:.1f} µm"),
     "cell_area_um2": ("Area", "{:.0f} µm²"),
     "nucleus_area_um2": ("Nucleus", "{:.0f} µm²"),
-    "nucleus_to_cell_ratio": ("Nucleus to cell", "{:.2f}"),
+    "nucleus_to_cell_ratio": ("N:C ratio", "{:.2f}"),
     "nucleus_circularity": ("Circularity", "{:.2f}"),
     "nucleus_lobes": ("Lobes", "{:.0f}"),
 }

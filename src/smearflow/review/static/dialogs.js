@@ -70,11 +70,7 @@ export function askSignature() {
     el("h2", {}, `Sign ${summary.sample}`),
     resultView(summary),
     state.comment && el("p", { class: "comment" }, state.comment),
-    el(
-      "p",
-      { class: "soft" },
-      `People have classified ${summary.n_corrected} of its ${summary.n_counted} counted cells.`,
-    ),
+    el("p", { class: "soft" }, `People have classified ${count(summary.n_corrected, "cell")}. ${summary.red_findings}`),
   );
   byId("sign-as").textContent = `Sign as ${state.who}`;
   return ask("sign-dialog");
