@@ -41,7 +41,7 @@ def _glass_level(sample: Array) -> float:
 def _is_plainly_bright(values: Array) -> bool:
     """A quick look, which settles it for nearly every 8-bit picture."""
     green = values[:: len(values) // 16 + 1, :: values.shape[1] // 16 + 1, 1]
-    return np.count_nonzero(green >= _DIM_GLASS) > 3 * _MOST_BURNT_IN * green.size
+    return bool(np.count_nonzero(green >= _DIM_GLASS) > 3 * _MOST_BURNT_IN * green.size)
 
 
 def _full_scale(dtype: np.dtype[np.generic], glass: float) -> float:
@@ -97,7 +97,7 @@ class Correction:
         >>> int(Correction.fit([dim])(dim).max())
         235
         """
-        if not profile and parts[0].dtype == np.uint8 and _is_plainly_bright(parts[0]):
+        if not profile and parts[0].dtype == np.uint8 and (not brighten or _is_plainly_bright(parts[0])):
             return cls()
         sample = max(map(_sample, parts), key=_glass_level)
         full_scale = _full_scale(sample.dtype, _glass_level(sample))

@@ -73,10 +73,9 @@ def _pieces(values: Array) -> Labels:
 
 def _is_blurred(values: Array) -> bool:
     """Whether JPEG or resampling has strewn a mask with values that are scattered over many tiny pieces."""
-    if values.dtype != np.uint8:
+    if values.dtype != np.uint8 or values.max() <= 2:
         return False
-    count = np.count_nonzero(np.bincount(values.ravel(), minlength=256))
-    if count <= 3:
+    if np.count_nonzero(cv2.calcHist([values.reshape(len(values), -1)], [0], None, [256], [0, 256])) <= 3:
         return False
     packed = _packed(values)
     sizes = np.bincount(_pieces(packed).ravel())[1:]
@@ -117,8 +116,10 @@ def _snapped(values: Array, name: str) -> Array:
 
 def _with_background_zero(values: Array) -> Array:
     """Background is 0, unless hardly any of the mask's border is, and one other value fills it."""
+    if values.dtype == bool or not (values[0, 0] or values[0, -1] or values[-1, 0] or values[-1, -1]):
+        return values
     border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
-    if values.dtype == bool or (border == 0).mean() > 0.1:
+    if (border == 0).mean() > 0.1:
         return values
     seen, counts = np.unique(border, return_counts=True)
     background = seen[counts.argmax()]
@@ -136,6 +137,8 @@ def _with_background_zero(values: Array) -> Array:
 def _nucleus_value(values: Array) -> int | None:
     """Of a mask with one value for cytoplasm and one for nuclei, the latter: the one that the other encloses."""
     high = values.max(initial=0)
+    if high <= 1:
+        return None
     others = values[(values != 0) & (values != high)]
     if not len(others) or others.min() != others.max():
         return None
