@@ -18,12 +18,15 @@ from ome_zarr_models.v05 import ImageLabel
 from PIL import Image
 from pypdf import PdfReader
 from scanners import write_mrxs
+from typer.testing import CliRunner
 
 import smearflow
+from smearflow.cli.export import commands
 from smearflow.export import loinc
 from smearflow.export.anonymous import Codes, anonymous_table
 from smearflow.export.folder import ExportFolder, safe_name
 from smearflow.export.formats import FORMATS, export
+from smearflow.inputs import labels as label_tables
 
 FIELD = "007/overview_of_Lindqvist"
 
@@ -84,7 +87,7 @@ def test_csv_opens_in_excel_and_runs_nothing(store, tmp_path):
 def test_parquet_has_the_stores_tables_and_the_catalogue(store, tmp_path):
     export(store, tmp_path, "parquet")
     for name in ("samples", "cells", "features", "embeddings"):
-        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / f"{name}.parquet"), getattr(store, name)())
+        assert pd.read_parquet(tmp_path / f"{name}.parquet").equals(getattr(store, name)()), name
     assert pq.read_schema(tmp_path / "features.parquet").field("cell_area_um2").metadata[b"unit"].decode() == "µm²"
 
 
@@ -111,6 +114,7 @@ def test_geojson_has_valid_rings_that_match_the_masks(store, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_ome_zarr_is_valid_and_can_be_analysed_again(store, analyze, tmp_path):
     assert export(store, tmp_path / "out", "ome-zarr", samples="007") == []
     group, image = (
@@ -131,6 +135,7 @@ def test_an_export_writes_over_nothing_but_an_export(store, tmp_path):
         export(store, tmp_path, "csv")
 
 
+@pytest.mark.slow
 def test_a_later_export_leaves_no_image_under_its_former_sample(analyze, tmp_path):
     analyze(write_cells(tmp_path / "p1", ["blast"]), tmp_path / "store")
     export(smearflow.open_store(tmp_path / "store"), tmp_path / "out", "geojson")
@@ -237,6 +242,7 @@ def test_crops_lie_in_class_folders_with_their_labels(store, tmp_path):
     labels = pd.read_csv(tmp_path / "labels.csv")
     assert sorted(labels.path) == sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.jpg"))
     assert len(labels) == store.cells().counted.sum()
+    assert len(label_tables.read(tmp_path / "labels.csv")) == len(labels)  # as `train` reads it
     hairy = labels[labels.label == "Hairy cell"].iloc[0]
     assert (hairy.path.split("/")[0], hairy["sample"], hairy.patient) == ("Hairy_cell", NON_LATIN, "Okafor")
     stored = store.per_cell("outlines", columns=["crop"]).set_index("cell_id").crop
@@ -257,6 +263,7 @@ def test_an_anonymous_export_holds_no_name_path_reviewer_or_id(store, tmp_path, 
     text, images = all_text(tmp_path), store.images()
     ids = [*images.sample_id, *images.content_hash.dropna().str[:16]]
     assert [secret for secret in (*PRIVATE, *ids) if secret in text] == []
+    assert "wbc_corrected" not in text and "cell count of" not in text
     assert len(set(re.findall(r"S-[0-9a-f]{16}", text))) == 3
 
 
@@ -275,7 +282,8 @@ def test_anonymous_codes_are_stable_join_the_tables_and_keep_the_figures(store, 
     own = features[cells["sample"] == signed["sample"]]
     assert own.cell_area_um2.tolist() == store.features(NON_LATIN).cell_area_um2.tolist()
 
-    export(store, tmp_path / "one", "fhir", anonymous=True, samples=[NON_LATIN])
+    options = ["--store", store.directory.location, "--format", "fhir", "--anonymous", "--sample", NON_LATIN]
+    assert CliRunner().invoke(commands, [str(tmp_path / "one"), *options]).exit_code == 0
     assert [path.stem for path in tmp_path.glob("one/*.json")] == [signed["sample"]]
     assert signed.patient in str(resources(tmp_path / "one" / f"{signed['sample']}.json"))
 

@@ -90,6 +90,8 @@ class Selection:
             name: f"sheet_{name}" for name in given if f"sheet_{name}" in samples and f"sheet_{name}" not in given
         }
         private = [place[name] for name in given if name not in (*self.columns, "patient")]
+        if "wbc" not in self.columns:
+            private.append("wbc_corrected")
         asked_for = [place[name] for name in given if name in self.columns]
         return anonymous_table(samples.drop(columns=private, errors="ignore"), self.codes, asked_for)
 

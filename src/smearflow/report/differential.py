@@ -81,7 +81,7 @@ def _line(sample: Sample, group: str, band: AgeBand) -> Line:
     percent = Figure(sample[f"{group}_pct"], sample[f"{group}_low"], sample[f"{group}_high"], ranges_pct.get(group))
     absolute = None
     if pd.notna(sample[f"{group}_abs"]):
-        per_point = sample["wbc_corrected"] / 100
+        per_point = sum(sample[f"{name}_abs"] for name in (*GROUPS, OTHER)) / 100
         interval = percent.low * per_point, percent.high * per_point
         absolute = Figure(sample[f"{group}_abs"], *interval, ranges_abs.get(group))
     is_part = group in PART_OF.values()
@@ -131,7 +131,7 @@ def notes(sample: Sample) -> list[str]:
     if total:
         erythroblasts, smudges = number(sample["erythroblast_per_100"]), number(sample["smudge_per_100"])
         first += f" Per 100 of them: {erythroblasts} erythroblasts and {smudges} smudge cells."
-    if pd.notna(sample["wbc_corrected"]):
+    if pd.notna(sample.get("wbc_corrected")):
         first += f" Absolute counts rest on a white cell count of {number(sample['wbc_corrected'], 2)} × 10⁹/L."
     found = [first]
     if classes := own_classes(sample):

@@ -68,7 +68,8 @@ def _shown(cell: Record, *, mixed: bool, anonymous: bool) -> ShownCell:
     if cell["corrected_by"]:
         parts = ["✓ reviewed" if anonymous else f"✓ {cell['corrected_by']}"]
     elif mixed:
-        parts = [f"blast {number(100 * cell['p_blast'], 0)}%"]
+        percent = number(100 * cell["p_blast"], 0)
+        parts = [f"{percent}% likely" if cell["label"] == "blast" else f"blast {percent}%"]
         if cell["p_promyelocyte"] > _NOTABLE_PROMYELOCYTE:
             parts.append(f"promyelocyte {number(100 * cell['p_promyelocyte'], 0)}%")
     else:

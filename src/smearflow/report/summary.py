@@ -75,7 +75,8 @@ def sign_off(sample: Sample) -> str:
         return f"by {sample[f'{prefix}_by']} {when}" if f"{prefix}_by" in sample else when
 
     if sample["review_state"] == signoffs.SIGNED:
-        return f"Signed {by_whom('signed')}."
+        again = " Analysed again since, with the same result." if sample["analysed_at"] > sample["signed_at"] else ""
+        return f"Signed {by_whom('signed')}.{again}"
     if sample["review_state"] == signoffs.CHANGED:
         return f"Preliminary: the result has changed since it was signed {by_whom('last_signed')}."
     return "Preliminary: not signed."

@@ -142,12 +142,12 @@
 }
 
 == Suspicious cells #soft(report.suspicious.note)
-#gallery(report.suspicious.cells)
+#block(breakable: false, gallery(report.suspicious.cells))
 
 #for score in report.scores [
   == #score.title #if score.cells.len() > 0 { soft[with the cells that drove it, strongest first] }
   #block(sticky: true, score.text)
-  #gallery(score.cells)
+  #block(breakable: false, gallery(score.cells))
 ]
 
 == Cells by type #soft[least certain first. #report.scale]
