@@ -37,6 +37,8 @@ def item(entry):
     """One parameter, attribute, returned value or error, as an item of a list."""
     name = getattr(entry, "name", "")
     kind = str(entry.annotation or "")
+    if not name:  # griffe leaves several returned values, "a, b : type", in one piece
+        name, _, kind = kind.rpartition(" : ")
     head = f"`{name}` ({kind})" if name and kind else f"`{name or kind}`"
     text = " ".join(entry.description.split())
     return f"- {head}: {text}" if text else f"- {head}"

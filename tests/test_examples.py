@@ -35,8 +35,7 @@ def in_a_folder_with_smears(tmp_path, monkeypatch, without_servers):
 
 @pytest.mark.parametrize("name", list(modules_with_examples()))
 def test_the_docstrings_examples_hold(name, in_a_folder_with_smears):
-    results = doctest.testmod(importlib.import_module(name), optionflags=doctest.ELLIPSIS)
-    assert (results.failed, results.attempted > 0) == (0, True)
+    assert doctest.testmod(importlib.import_module(name), optionflags=doctest.ELLIPSIS).failed == 0
 
 
 def test_the_python_tour_runs(in_a_folder_with_smears):

@@ -56,7 +56,7 @@ def test_the_demo_runs_with_nothing_set_up_prints_only_its_result_and_leaves_no_
         ("train labels.csv --store s", "blast: too small to split"),
     ],
 )
-def test_what_cannot_run_gets_one_line_and_status_2_before_any_server_starts(command, tmp_path, arguments, words):
+def test_what_cannot_run_gets_one_line_and_status_2_and_leaves_nothing(command, tmp_path, arguments, words):
     (tmp_path / "empty").mkdir()
     write_cells(tmp_path / "cells", ["blast"])
     (tmp_path / "labels.csv").write_text("path,label\ncells/0.jpg,blast\n")

@@ -59,6 +59,7 @@ def task_runs(prefect_api, until):
     raise TimeoutError(found)
 
 
+@pytest.mark.slow
 def test_a_run_reads_as_the_pipeline_does_and_retries_a_dropped_connection(served, archive, tmp_path, prefect_api):
     shutil.copytree(archive / "in", tmp_path / "in")
     (tmp_path / "in" / "a" / "0.jpg").rename(tmp_path / "in" / "a" / "dropped.jpg")
@@ -74,6 +75,7 @@ def test_a_run_reads_as_the_pipeline_does_and_retries_a_dropped_connection(serve
     assert outcome.samples.sample_id[1] in artefact.partition("Flagged samples")[2]
 
 
+@pytest.mark.slow
 def test_a_shared_prefect_server_learns_no_name_or_path_even_from_failures(served, tmp_path, prefect_api):
     folder, store = write_cells(tmp_path / "Quirina", ["blast"] * 6), tmp_path / "Quirina's store"
     (folder / "page.jpg").write_text("<html>")
