@@ -74,6 +74,10 @@ async function fetchDetails(item, key) {
   details = found;
   viewer.show(sceneOf(item, details));
   drawDetails();
+  await fetchSimilar(item, key);
+}
+
+async function fetchSimilar(item, key) {
   const similar = await get(`${sampleUrl}/cells/${item.id}/similar`);
   if (shown === key) drawSimilar(similar);
 }
@@ -137,4 +141,5 @@ export function start() {
   byId("further").onclick = () => viewer.zoom(1 / 1.5);
   subscribe(["selected", "items", "outlines"], drawPicture);
   subscribe(["selected", "items"], drawFacts);
+  subscribe(["server"], () => details && fetchSimilar(current(), shown).catch(() => {}));
 }
