@@ -20,7 +20,9 @@ _REVIEW_THRESHOLDS = np.arange(10, 51) / 100  # a cell that is likelier immature
 _REVIEWED_IN_HEALTH = 0.001  # one cell in every fifth healthy sample of 200
 _REVIEWED_IN_NEW_LABORATORY = 0.01
 _FULL_LABORATORY = 1000  # cells, below which a laboratory weighs less
-_SURE_SHARE_OF_BLASTS = 0.6
+_SURE_THRESHOLDS = np.arange(50, 100) / 100
+_SURE_IN_HEALTH = 0.0015  # so that three such cells in 200 are beyond chance
+_LEAST_CELLS_OF_LABORATORY = 100
 _HARD_PATIENT_QUANTILE = 0.05
 _LEAST_CELLS_OF_PATIENT = 10
 _WEIGHT_OF_FALLBACK = 500  # in cells
@@ -92,11 +94,13 @@ def _with_defaults(predictions: pd.DataFrame) -> pd.DataFrame:
 def _healthy(table: pd.DataFrame) -> pd.DataFrame:
     """Mature cells, with a `weight` that puts their types in the proportions of blood, and laboratories on a par.
 
-    Those of leukaemia patients are often atypical, so laboratories with blasts are used only if there is no other.
+    Those of leukaemia patients are often atypical, and a set without neutrophils is not blood, so such laboratories
+    are used only if there is no other.
     """
     mature = table[table.group.isin(list(HEALTHY_BLOOD)) & immaturity(table).notna()]
-    if not mature.in_leukaemia_lab.all():
-        mature = mature[~mature.in_leukaemia_lab]
+    of_healthy_blood = ~mature.in_leukaemia_lab & mature.lab.isin(mature.lab[mature.group == "neutrophil"])
+    if of_healthy_blood.any():
+        mature = mature[of_healthy_blood]
     laboratory = [mature.lab, mature.held_out]
     of_type = mature.group.groupby([*laboratory, mature.group]).transform("size")
     in_all = mature.group.groupby(laboratory).transform("size")
@@ -124,6 +128,20 @@ def _review_threshold(healthy: pd.DataFrame) -> float:
         if all(_share(immaturity(cells) >= threshold, cells.weight) <= most for cells, most in asked):
             break
     return float(threshold)
+
+
+def _sure_threshold(healthy: pd.DataFrame) -> float:
+    for threshold in _SURE_THRESHOLDS:
+        if _share(immaturity(healthy) >= threshold, healthy.weight) <= _SURE_IN_HEALTH:
+            break
+    return float(threshold)
+
+
+def _suspect_rate(healthy: pd.DataFrame, review_from: float, fallback: float | None) -> float:
+    """That of the worst laboratory, since doubtful calls vary far more between laboratories than sure ones do."""
+    laboratories = [cells for _, cells in healthy.groupby(["lab", "held_out"])]
+    large = [cells for cells in laboratories if len(cells) >= _LEAST_CELLS_OF_LABORATORY]
+    return max(_rate(is_suspect(cells, review_from), cells.weight, fallback) for cells in large or [healthy])
 
 
 def _sensitivity(immature: pd.DataFrame, review_from: float) -> float | None:
@@ -168,7 +186,7 @@ def fit(predictions: pd.DataFrame, fallback: ScreenFit | None = None) -> ScreenF
 
     if fallback is None:
         review_from = _review_threshold(healthy)
-        sure_from = max(float(immaturity(immature).quantile(1 - _SURE_SHARE_OF_BLASTS)), review_from)
+        sure_from = _sure_threshold(healthy)
     else:
         review_from, sure_from = fallback.review_from, fallback.sure_from
         if len(healthy) * _REVIEWED_IN_HEALTH >= 1:
@@ -182,7 +200,7 @@ def fit(predictions: pd.DataFrame, fallback: ScreenFit | None = None) -> ScreenF
     return ScreenFit(
         review_from=review_from,
         sure_from=sure_from,
-        suspect_rate=_rate(is_suspect(healthy, review_from), healthy.weight, known.get("suspect_rate")),
+        suspect_rate=_suspect_rate(healthy, review_from, known.get("suspect_rate")),
         sure_rate=_rate(immaturity(healthy) >= sure_from, healthy.weight, known.get("sure_rate")),
         promyelocyte_rate=_rate(others.label == "promyelocyte", None, known.get("promyelocyte_rate")),
         sensitivity=sensitivity,

@@ -103,7 +103,7 @@ _LIMITS = (
             "lymphocyte": 55,
             "reactive_lymphocyte": 10,
             "monocyte": 15,
-            "immature_granulocyte": 3,
+            "immature_granulocyte": 5,
             "eosinophil": 20,
             "basophil": 4,
             "other": 2,
