@@ -1,4 +1,4 @@
-"""The shipped typing network, with the calibration that was fitted beside it."""
+"""The shipped classifier, with the calibration that was fitted beside it."""
 
 import json
 from dataclasses import dataclass
@@ -9,50 +9,65 @@ from scipy.special import softmax
 
 from smearflow.arrays import Array, Rgb
 from smearflow.cell_types import GROUP_OF, GROUPS, LABELS
-from smearflow.images.colour import white_balanced
 from smearflow.images.resample import square_around
 from smearflow.networks import shipped
 
 NAME = "builtin"
 BLAST, PROMYELOCYTE, PLATELET = (LABELS.index(label) for label in ("blast", "promyelocyte", "platelet"))
-BLAST_THRESHOLD = 0.15  # below a half, since a missed blast costs more than a false one
 _MEMBERSHIP = np.array([[GROUP_OF[label] == group for group in GROUPS] for label in LABELS], np.float32)
 _CELLS_PER_PASS = 4  # more would leave the processor's cache
 
 
 def crop(rgb: Rgb, x: float, y: float, px_per_um: float) -> Rgb:
+    """What the classifier reads of the cell at a point, in pixels, of an image at `px_per_um`."""
     return square_around(rgb, x, y, shipped.CROP_UM * px_per_um, shipped.CROP_PX)
 
 
 def raw_outputs(network: shipped.Network, crops: Array) -> tuple[Array, Array]:
-    """Logits and embeddings, averaged over each crop as it is and turned about its other diagonal."""
-    logits, embeddings = [np.empty((0, len(LABELS)), np.float32)], [np.empty((0, shipped.EMBEDDING_SIZE), np.float32)]
-    for start in range(0, len(crops), _CELLS_PER_PASS):
-        some = np.stack([white_balanced(crop) for crop in crops[start : start + _CELLS_PER_PASS]])
-        outputs = network(np.concatenate([some, some[:, ::-1, ::-1].swapaxes(1, 2)]))
-        for collected, output in zip((logits, embeddings), outputs, strict=True):
-            collected.append((output[: len(some)] + output[len(some) :]) / 2)
-    return np.concatenate(logits), np.concatenate(embeddings)
+    """The logits and the embeddings of crops, (cells, CROP_PX, CROP_PX, 3) in uint8."""
+    nothing = [np.empty((0, len(LABELS)), np.float32), np.empty((0, shipped.EMBEDDING_SIZE), np.float32)]
+    passes = [network(crops[start : start + _CELLS_PER_PASS]) for start in range(0, len(crops), _CELLS_PER_PASS)]
+    logits, embeddings = map(np.concatenate, zip(nothing, *passes, strict=True))
+    return logits, embeddings
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """All that turns the classifier's outputs into answers. It is fitted on cells that were held out of training.
+
+    Attributes
+    ----------
+    temperature : float
+        Divides the logits.
+    bias : Array
+        Is then added to each type's.
+    centres : Array
+        Of the training cells' embeddings, with unit length.
+    least_likeness : float
+        The cosine to the nearest centre below which a cell is unfamiliar.
+    blast_threshold : float
+        The probability from which a cell is called a blast. It is below a half, since a missed blast costs more
+        than a false one.
+    """
+
     temperature: float
-    bias: Array  # per type
-    centres: Array  # of the training cells' embeddings, of unit length
+    bias: Array
+    centres: Array
     least_likeness: float
-    blast_threshold: float = BLAST_THRESHOLD
+    blast_threshold: float
 
     @classmethod
     def from_json(cls, text: str) -> Calibration:
+        """Read what `to_json` wrote."""
         fields = json.loads(text)
-        bias, centres = (np.array(fields[name], np.float32) for name in ("bias", "centres"))
-        return cls(fields["temperature"], bias, centres, fields["least_likeness"])
+        return cls(**fields | {name: np.array(fields[name], np.float32) for name in ("bias", "centres")})
 
     def to_json(self) -> str:
+        """As the classifier's file stores it."""
         return json.dumps({name: np.round(np.asarray(value, float), 4).tolist() for name, value in vars(self).items()})
 
     def probabilities(self, logits: Array) -> Array:
+        """(cells, LABELS), from logits of that shape."""
         probabilities: Array = softmax(logits / self.temperature + self.bias, axis=1)
         return probabilities
 
@@ -80,6 +95,7 @@ def likeness(embeddings: Array, centres: Array) -> Array:
 
 @cache
 def load() -> tuple[shipped.Network, Calibration]:
+    """The shipped classifier and its calibration, loaded once."""
     network = shipped.load(shipped.CLASSIFIER)
     return network, Calibration.from_json(network.metadata["calibration"])
 

@@ -13,13 +13,15 @@ from sklearn.preprocessing import normalize
 from smearflow.arrays import Array, Mask
 from smearflow.cell_types import GROUP_OF, LABELS, members
 from smearflow.classification.builtin import BLAST, Calibration, likeness
+from smearflow.differential import screen_fit
 
 _CENTRES = 96
 _UNFAMILIAR_SHARE = 0.015
 _BLAST_SENSITIVITY, _BLAST_THRESHOLD_RANGE = 0.92, (0.1, 0.5)
-# The probabilities are those of smears that are sent for review: in percent, the mix that they are made to fit.
-_MIX = {"neutrophil": 38, "lymphocyte": 22, "reactive_lymphocyte": 2, "monocyte": 8, "eosinophil": 4, "basophil": 2}
-_MIX |= {"immature_granulocyte": 7, "blast": 10, "erythroblast": 3, "platelet": 1, "smudge": 3}
+# In percent, the mix of cells that the probabilities are made to fit. It lies between blood's and an even one, since
+# under blood's own an unfamiliar stain turns eosinophils and monocytes into neutrophils.
+_MIX = {"neutrophil": 22, "lymphocyte": 20, "reactive_lymphocyte": 3, "monocyte": 10, "eosinophil": 10, "basophil": 4}
+_MIX |= {"immature_granulocyte": 12, "blast": 11, "erythroblast": 3, "platelet": 2, "smudge": 3}
 _LOGITS = [f"logit_{label}" for label in LABELS]
 
 
@@ -90,9 +92,11 @@ def fit(cells: pd.DataFrame, centres: Array) -> tuple[Calibration, pd.DataFrame]
 
 def screen_rates(predictions: pd.DataFrame) -> str:
     """The screen's rates and thresholds, as JSON, from the `train` rows of `fit`'s table."""
-    from smearflow.differential import screen_fit
-
-    return screen_fit.fit(predictions[predictions.split == "train"]).to_json()
+    train = predictions[predictions.split == "train"]
+    try:
+        return screen_fit.fit(train).to_json()
+    except ValueError:  # too few blasts were held out, so the shipped classifier's rates fill the gaps
+        return screen_fit.fit(train, screen_fit.builtin_fit()).to_json()
 
 
 def figures(fitted: Calibration, predictions: pd.DataFrame) -> dict[str, float]:
