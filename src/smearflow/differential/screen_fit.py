@@ -67,9 +67,7 @@ class ScreenFit:
 @cache
 def builtin_fit() -> ScreenFit:
     """The fit that is stored in the shipped classifier."""
-    from smearflow.differential.provisional_fit import PROVISIONAL
-
-    return ScreenFit.from_json(shipped.load(shipped.CLASSIFIER).metadata.get(METADATA_KEY, PROVISIONAL))
+    return ScreenFit.from_json(shipped.load(shipped.CLASSIFIER).metadata[METADATA_KEY])
 
 
 def immaturity(cells: pd.DataFrame) -> pd.Series:
