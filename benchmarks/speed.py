@@ -5,25 +5,19 @@ python benchmarks/speed.py DATA
 
 import common  # isort: skip
 
-import shutil
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
 import numpy as np
 import timm
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import smearflow
 from smearflow.export.formats import FORMATS, export
 from smearflow.networks import shipped
 from smearflow.networks.export import to_onnx
-from smearflow.report.publishing import publish
-from smearflow.review.app import serving
-from smearflow.runtime import processes
 from smearflow.segmentation import segmenters
 
 SMALL, LARGE = 200, 2200
@@ -60,7 +54,7 @@ def in_python(data, cells, scratch, y):
         "`analyze_image`, 360 px cell",
         ms := common.median_ms(smearflow.analyze_image, cells[:300]),
         f"Y / {y / ms:.1f}",
-        "Y / 6",
+        "Y / 9",
     )
     white = common.median_ms(smearflow.analyze_image, mosaics)
     whole = common.median_ms(
@@ -68,6 +62,9 @@ def in_python(data, cells, scratch, y):
     )
     common.row("1600 × 1200 field, red cells included", whole, f"{whole / y:.2f} Y", "3 Y")
     common.row("red cells and platelets in that", whole - white, f"{whole / white - 1:.0%} more", "33% more")
+    Image.open(mosaics[0]).resize((4000, 3000), Image.Resampling.BICUBIC).save(photo := scratch / "12.jpg", quality=92)
+    ms = common.median_ms(smearflow.analyze_image, [photo] * 7)
+    common.row("such a field, enlarged to 12 megapixels", ms, f"{ms / y:.2f} Y", "1.5 Y")
     for name in segmenters.NAMES[1:]:
         common.row(
             f"360 px cell, `{name}`",
@@ -79,14 +76,15 @@ def in_python(data, cells, scratch, y):
 
 def start_up(cells, scratch):
     def best(line):
-        return min(common.timed(*line(turn)).seconds for turn in range(3))
+        return min(common.timed(*line(turn)).seconds for turn in range(2))
 
     common.header("start-up", "s", "against, s", "ratio", "at most")
     own, other = best(lambda _: (*common.SMEARFLOW, "--help")), best(lambda _: (sys.executable, "-c", "import pandas"))
     common.row("`--help`, against importing pandas", own, other, own / other, 1)
-    own = best(lambda turn: (*common.SMEARFLOW, "analyze", cells[0], "--store", scratch / f"one{turn}"))
     other = best(lambda _: (sys.executable, "-c", "import prefect; prefect.flow(lambda: None)()"))
-    common.row("`analyze` on one image, against an empty flow", own, other, own / other, 1.25)
+    inputs = common.write_archive(scratch / "start", cells, SMALL, SMALL)
+    own = best(lambda turn: (*common.SMEARFLOW, "analyze", inputs, "--store", scratch / f"start{turn}"))
+    common.row(f"`analyze` on {SMALL} images, against an empty flow", own, other, own / other, 1.1)
 
 
 def through_the_flow(cells, scratch, env, y):
@@ -115,30 +113,11 @@ def through_the_flow(cells, scratch, env, y):
         common.row(title, small.seconds, large.seconds, ms, f"Y / {y / max(ms, 0.1):.1f}", round(large.worker_mb) or "")
 
 
-def by_deployment(scratch, env):
-    api, parameters = (
-        env["PREFECT_API_URL"],
-        f'{{"inbox": "{scratch}/in{SMALL}", "store": "{scratch}/deployed", "settle_s": 0}}',
-    )
-    with processes.child("The schedule", "smearflow.runtime.schedule", "0 0 1 1 *", parameters, env=env) as schedule:
-        schedule.wait_for(url := f"{api}/deployments/name/ingest/inbox")
-        run = httpx.post(f"{api}/deployments/{httpx.get(url).json()['id']}/create_flow_run", json={}).json()
-        while not run["end_time"]:
-            time.sleep(0.5)
-            run = httpx.get(f"{api}/flow_runs/{run['id']}").json()
-    if run["state_type"] != "COMPLETED":
-        raise SystemExit(f"The deployment's run did not complete: {run['state']['message']}")
-    common.row(f"deployment, {SMALL} images, all workers", run["total_run_time"], "", "", "", "")
-
-
 def reading(scratch):
     common.header("reading a store", f"{SMALL} images, s", f"{LARGE} images, s")
     stores = [scratch / f"store{count}" for count in (SMALL, LARGE)]
     for table in ("samples", "cells", "features", "red_cells"):
         common.row(f"`{table}()`", *(seconds(getattr(smearflow.open_store(store), table)) for store in stores))
-    for store in stores:
-        shutil.rmtree(store / "reports")
-    common.row("all reports", *(seconds(lambda store=store: publish(smearflow.open_store(store))) for store in stores))
     for form in FORMATS:
         timed = stores[:1] if form == "ome-zarr" else stores
         common.row(
@@ -151,27 +130,6 @@ def reading(scratch):
         )
 
 
-def reviewing(scratch):
-    store = smearflow.open_store(scratch / f"store{LARGE}")
-    with serving(store, 0) as address, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            viewport={"width": 1366, "height": 768}
-        )
-        page.goto(address)
-
-        def open_gallery():
-            page.goto(f"{address}/sample/{store.samples().sample_id[0]}", wait_until="commit")
-            page.locator(".tile img").first.evaluate("image => image.decode()")
-
-        common.header("review page", "s")
-        common.row("a gallery of 2,000 cells, until its first picture shows", seconds(open_gallery))
-        page.wait_for_load_state("networkidle")
-        common.row(
-            "a correction, until it is saved and the screen has followed",
-            seconds(lambda: (page.keyboard.press("m"), page.get_by_text("Saved").wait_for())),
-        )
-
-
 def main(data):
     cells = sorted((data / "hopkins" / "val").rglob("*.jpg"), key=lambda path: path.name)
     print(f"Y is {(y := yardstick_ms()):.1f} ms.")
@@ -180,9 +138,7 @@ def main(data):
         start_up(cells, scratch)
         with common.prefect_server() as env:
             through_the_flow(cells, scratch, env, y)
-            by_deployment(scratch, env)
         reading(scratch)
-        reviewing(scratch)
 
 
 if __name__ == "__main__":

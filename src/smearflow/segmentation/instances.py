@@ -27,10 +27,11 @@ PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 def components(mask: Mask, least_area_px: float) -> Labels:
     """The connected regions of at least a given area, numbered from 1."""
-    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    count, numbered = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    labels = np.asarray(numbered, np.int32)
     kept = np.bincount(labels[mask], minlength=count) >= least_area_px  # quicker than OpenCV's own statistics
     kept[0] = False
-    return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[np.asarray(labels, np.int32)]
+    return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[labels]
 
 
 def most_under(labels: Labels, region: Mask) -> int:

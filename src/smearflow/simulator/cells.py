@@ -85,7 +85,7 @@ def _eosinophil(patch: Patch) -> None:
 def _basophil(patch: Patch) -> None:
     body = _cytoplasm(patch, 5.7, (0.4, 0.65, 0.16))
     _nucleus(patch, _lobes(patch, 2, 2.6, 1.6), body, (0.85, 1.4, 0.32), 0.2, 0.25)
-    patch.sprinkle(body, (0.95, 1.4, 0.36), patch.grains(4.5, 0.14))
+    patch.sprinkle(body, (1.5, 2.2, 0.55), patch.grains(1.6, 0.27))
 
 
 def _lymphocyte(patch: Patch) -> None:
