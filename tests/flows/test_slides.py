@@ -72,6 +72,7 @@ def test_other_formats_give_the_same_cells(analyze, drawn, tmp_path, name, write
     assert store.samples()[["sample", "pixel_size_source"]].to_numpy().tolist() == [["a", source]]
 
 
+@pytest.mark.slow
 def test_an_mrxs_is_read_where_it_was_scanned_and_is_refused_without_its_folder(analyze, drawn, tmp_path):
     write_mrxs(tmp_path / "a.mrxs", drawn.rgb, blank_tiles=16)
     shutil.copy(tmp_path / "a.mrxs", tmp_path / "alone.mrxs")

@@ -23,6 +23,7 @@ from smearflow.images import addresses, files, read, slides
 from smearflow.images.regions import IMAGE, SLIDE, Window
 from smearflow.storage import sources
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")  # about the files that these tests spoil
 FIRST, SECOND = field("blast").rgb, field("monocyte", seed=1).rgb[:400, :600]
 WIDE = np.tile(FIRST, (1, 2, 1))
 

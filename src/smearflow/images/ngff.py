@@ -42,9 +42,7 @@ def _multiscale(group: Any, entry: dict[str, Any]) -> Any:
     except KeyError as error:
         raise faults.damaged(f"its level {error} is missing") from error
     except ValueError as error:
-        cause = " ".join(
-            str(error).partition("[type=")[0].split()
-        )  # the rest may quote a patient's name
+        cause = " ".join(str(error).partition("[type=")[0].split())  # the rest may quote a patient's name
         raise ImageError(f"its OME-Zarr metadata is not valid ({cause}). {_AS_OME_TIFF}") from error
 
 

@@ -86,9 +86,7 @@ def as_rgb(values: Array, profile: bytes | None = None, *, brighten: bool = True
     rgb = Correction.fit([values], profile, brighten=brighten)(values)
     step = max(rgb.shape[:2]) // 24 + 1
     spots = rgb[::step, ::step].astype(np.int16)
-    if (
-        np.abs(spots[..., 1:] - spots[..., :2]).max() <= 2 and spots.std() >= 8
-    ):  # a blank one is not monochrome
+    if np.abs(spots[..., 1:] - spots[..., :2]).max() <= 2 and spots.std() >= 8:  # a blank one is not monochrome
         raise monochrome()
     return rgb
 
