@@ -13,5 +13,6 @@ def locate(location: str | os.PathLike[str]) -> str:
 
 
 def open_path(location: str) -> Path | UPath:
+    """A path object for a local path or a URL."""
     # Other processes write there too, so no listing may be remembered.
     return UPath(location, use_listings_cache=False) if "://" in location else Path(location)

@@ -113,6 +113,18 @@ def test_a_calibration_picture_does_not_join_two_patients(inbox, store):
     assert store.run(write(inbox / "today", [3, 4], "bob{n}.jpg")).counts() == {"today": 3, "today (2)": 2}
 
 
+def test_a_picture_that_every_sample_has_moves_with_its_folder(inbox, store):
+    for number in range(10):
+        write(write(inbox / f"p{number}", [number, 20 + number]), [99], "calibration.jpg")
+    store.run(inbox)
+    assert store.run((inbox / "p0").rename(inbox / "q0")).counts() == {"q0": 3} | {f"p{n}": 3 for n in range(1, 10)}
+
+
+def test_files_that_are_added_a_day_later_warn(inbox, store):
+    os.utime(write(inbox / "a", [1]) / "0.jpg", (1e9, 1e9))
+    assert "many hours after" in store.run(inbox).run(write(inbox / "a", [2], start=1)).warnings["a"]
+
+
 @pytest.mark.parametrize("keeps_no_change_time", [False, True])
 def test_new_files_with_the_old_names_sizes_and_times_are_noticed(inbox, store, monkeypatch, keeps_no_change_time):
     if keeps_no_change_time:

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import zipfile
+from urllib.parse import urlsplit
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -18,6 +19,7 @@ from typer.testing import CliRunner
 
 import smearflow
 from smearflow.cli import app
+from smearflow.inputs import discovery
 from smearflow.maintenance import backups, overview, removal
 from smearflow.maintenance.opening import open_store
 
@@ -88,6 +90,7 @@ def signal_stop():
     raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_the_command_asks_and_takes_a_misfiled_image_with_its_correction(made, store, tmp_path):
     opened = open_store(store)
     blast = (
@@ -107,6 +110,7 @@ def test_the_command_asks_and_takes_a_misfiled_image_with_its_correction(made, s
         removal.remove(store, patients="nobody")
 
 
+@pytest.mark.slow
 def test_a_removed_picture_stays_out_when_it_is_tagged_or_moved(tmp_path):
     folder = write(tmp_path / "in" / "a", [1, 2])
     filing = Filing(tmp_path / "store").run(folder)
@@ -136,6 +140,7 @@ def test_a_backup_brings_the_store_back_anywhere(made, tmp_path):
         backups.restore(file, tmp_path / "third")
 
 
+@pytest.mark.slow
 def test_a_backup_is_of_one_moment_though_a_run_commits_meanwhile(made, store, tmp_path, monkeypatch):
     monkeypatch.setattr(backups, "_add_mlflow", lambda *_: Filing(store).run(write(tmp_path / "late", [1])))
     file = backups.backup(tmp_path / "backup.zip", store)
@@ -204,8 +209,33 @@ def test_a_released_stores_runs_and_models_survive_a_backup_and_are_named_on_rem
     assert b"/in/p1" not in everything_in(store)
 
 
+@pytest.mark.slow
 def test_the_backup_that_the_released_manual_described_gives_its_corrections_back(tmp_path):
     (tmp_path / "copied").mkdir()
     (released.unpack(tmp_path) / "corrections").rename(tmp_path / "copied" / "corrections")
     assert len(backups.restore(tmp_path / "copied", tmp_path / "new").corrections()) == 8
     assert len(open_store(tmp_path / "copied").corrections()) == 8
+
+
+@pytest.mark.slow
+def test_a_store_on_s3_is_restored_and_forgets_and_its_exports_are_no_input(made, tmp_path):
+    import fsspec
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", urlsplit(os.environ["AWS_ENDPOINT_URL"]).port, verbose=False)
+    server.start()
+    try:
+        files = fsspec.filesystem("s3", use_listings_cache=False)
+        files.mkdirs("kept", exist_ok=True)
+        backups.restore(backups.backup(tmp_path / "backup.zip", made / "store"), "s3://kept/store")
+        removal.remove("s3://kept/store", patients="Z-1957")
+        files.get("kept/store", str(tmp_path / "fetched"), recursive=True)
+        assert b"zelda" not in everything_in(tmp_path / "fetched")
+        restored = backups.restore(backups.backup(tmp_path / "backup.zip", "s3://kept/store"), tmp_path / "back")
+        assert restored.samples()[["sample", "screen"]].to_numpy().tolist() == [["otto", "flagged"]]
+        files.pipe(dict.fromkeys(["kept/p1/1.jpg", "kept/out/.smearflow-export", "kept/out/blast/1.jpg"], b"picture"))
+        listed = discovery.find(["s3://kept"])
+        assert listed.path.tolist() == ["s3://kept/p1/1.jpg"]
+        assert listed.change_mark[0] == discovery.describe(listed.path[0]).change_mark != ""
+    finally:
+        server.stop()

@@ -35,7 +35,16 @@ def is_analyser_sized(width: int, height: int, px_per_um: float) -> bool:
 
 
 def central(x: Array, y: Array, width: int, height: int, px_per_um: float) -> Array:
-    """True for the one cell, if any, that sits at the image's centre."""
+    """True for the one cell, if any, that sits at the image's centre.
+
+    Parameters
+    ----------
+    x, y : (n,) float arrays
+        The cells' centres, in pixels.
+    width, height : int
+        The image's size in pixels.
+    px_per_um : float
+    """
     distance = np.hypot(x - width / 2, y - height / 2)
     near = distance / px_per_um < np.clip(_CENTRAL_SHARE * min(width, height) / px_per_um, *_CENTRAL_UM)
     chosen: Array = near & (np.arange(len(x)) == (distance.argmin() if len(x) else 0))
@@ -43,5 +52,20 @@ def central(x: Array, y: Array, width: int, height: int, px_per_um: float) -> Ar
 
 
 def counted(rule: str | Array, layout: str | Array, central: Array, whole: Array) -> Array:
-    """An analyser's neighbours have images of their own, so there only the central cell counts."""
+    """Which cells count. An analyser's neighbours have images of their own, so there only the central cell does.
+
+    Parameters
+    ----------
+    rule : str or (n,) array
+        One of `RULES`.
+    layout : str or (n,) array
+        `SINGLE_CELL` or `FIELD`.
+    central, whole : (n,) bool arrays
+        Whether each cell is at its image's centre, and whether the edge leaves it uncut.
+
+    Examples
+    --------
+    >>> counted("auto", SINGLE_CELL, np.array([True, False]), np.array([True, True])).tolist()
+    [True, False]
+    """
     return np.where((rule == "central") | ((rule == "auto") & (layout == SINGLE_CELL)), central, whole)

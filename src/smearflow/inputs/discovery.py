@@ -45,7 +45,8 @@ def describe(path: str, root: str = "") -> File:
     """Look at one file. Raises OSError if there is none."""
     file = image_files.file_of(path)
     if "://" in path:
-        mark = str(open_path(file).stat().as_info().get("ETag", ""))  # type: ignore[union-attr]
+        filesystem, key = fsspec.url_to_fs(file, use_listings_cache=False)
+        mark = str(filesystem.info(key).get("ETag", ""))
     else:
         mark = str(Path(file).stat().st_ctime_ns)
     return File(path, root, *image_files.stamp(path), change_mark=mark)

@@ -14,7 +14,7 @@ from smearflow.images import files as image_files
 from smearflow.images.regions import SLIDE
 from smearflow.inputs import folders
 from smearflow.inputs.folders import last_name, parent
-from smearflow.inputs.identity import SHEET, Group, Sample
+from smearflow.inputs.groups import SHEET, Group, Sample
 from smearflow.inputs.lineage import File, Lineage, Relation
 from smearflow.inputs.sheets import Sheet
 from smearflow.storage.names import NAMED

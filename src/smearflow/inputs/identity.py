@@ -5,69 +5,24 @@ earlier patient left behind: those files stay with that patient, and the others 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Any
 
 from smearflow.inputs.folders import last_name, parent
+from smearflow.inputs.groups import SHEET, Group, Sample
 from smearflow.inputs.lineage import File, Lineage, Relation, StoredFile
 from smearflow.storage import schemas
 from smearflow.storage.index import digest
 from smearflow.storage.names import number_at_origin
 
-SHEET = "sheet"
 _MOST_MISSING = 1 / 3  # of a sample's files; with more gone, new ones in its place are taken for another patient's
 _SOME_MISSING = "New files came after some of its earlier ones had been deleted. Check that all are one patient's."
-_NEW_PATIENT = "A later sample sheet gave these files to another patient than the first did. Check which is right."
+_LONGEST_PAUSE_NS = 6 * 3600 * 10**9
+_MUCH_LATER = "Some of its files were made many hours after the others. Check that all are one patient's."
 _OLD_PATIENT = (
     "The sample sheet names the same patient as for the files that were there before. Check that it is current."
 )
-
-
-@dataclass(frozen=True)
-class Sample:
-    """What the index says of a sample in each of its rows."""
-
-    origin: str
-    name: str
-    grouping: str
-    attributes: Mapping[str, Any] | None = None  # in a group's, None is a value that the sheet leaves blank
-    follows: frozenset[str] = frozenset()
-    doubts: tuple[str, ...] = ()
-    patient_key: str = ""
-
-    def contradicts(self, other: Sample, column: str = "patient") -> bool:
-        """Whether sheets give the two different values in a column."""
-        values = [(sample.attributes or {}).get(column) for sample in (self, other)]
-        return None not in values and str(values[0]) != str(values[1])
-
-    def has_patient_of(self, other: Sample) -> bool:
-        """Whether sheets give the two one patient."""
-        return all((sample.attributes or {}).get("patient") for sample in (self, other)) and not self.contradicts(other)
-
-    def doubting(self, text: str) -> Sample:
-        """With one more warning."""
-        return self if text in self.doubts else replace(self, doubts=(*self.doubts, text))
-
-    def described(self, attributes: Mapping[str, Any] | None) -> Sample:
-        """With a sheet's columns added to those that it has. Another patient's replace them."""
-        if attributes is None:
-            return self
-        if self.contradicts(replace(self, attributes=attributes)):
-            return replace(self, attributes=None).described(attributes).doubting(_NEW_PATIENT)
-        merged = {**(self.attributes or {}), **attributes}
-        return replace(self, attributes={name: value for name, value in merged.items() if value is not None})
-
-
-@dataclass(eq=False)
-class Group:
-    """The files that a folder, a rule or a sheet puts together, and what it says of them."""
-
-    sample: Sample
-    files: list[File] = field(default_factory=list)
-    is_told: bool = False  # by a rule or a sheet that this run was given
-    covers: Callable[[str], bool] = lambda _: False  # whether the sheet also gives it a path outside this run
 
 
 @dataclass
@@ -106,8 +61,9 @@ class _Assigner:
         there = [file for file in successors if self.group_of[file] is group]
         if 2 * sum(file.relation != Relation.IN_PLACE for file in there) > len(rows):
             return group
-        left = (row for row in rows if self.group_of.get(row.successor) is not group and self.lineage.is_in_place(row))  # type: ignore[arg-type]
-        regrouped = any(file.relation == Relation.IN_PLACE for file in there) and next(left, None) is None
+        left = set(rows).difference(file.source for file in there)
+        regrouped = any(file.relation == Relation.IN_PLACE for file in there)
+        regrouped = regrouped and not any(map(self.lineage.is_in_place, left))
         return group if regrouped and (group.is_told or 2 * len(there) > len(rows)) else None
 
     def _fits(self, key: str, group: Group) -> bool:
@@ -128,12 +84,16 @@ class _Assigner:
         )
 
     def _missing(self, key: str, group: Group) -> list[StoredFile]:
-        rows = (row for row in self.telling[key] if self.group_of.get(row.successor) is not group)  # type: ignore[arg-type]
+        contents = {file.content_hash for file in group.files}
+        carried = {file.source for file in group.files if file.continues}
+        rows = (row for row in self.telling[key] if row not in carried and row.content_hash not in contents)
         return [row for row in rows if not self.lineage.is_in_place(row)]
 
     def _is_overtaken(self, key: str, group: Group) -> bool:
         """Whether files have come to a sample's place that may be the next patient's."""
-        strangers = [file for file in group.files if file.relation != Relation.IN_PLACE and _source_id(file) != key]
+        own = {row.content_hash for row in self.telling[key]}
+        arrivals = (file for file in group.files if file.relation != Relation.IN_PLACE)
+        strangers = [file for file in arrivals if _source_id(file) != key and file.content_hash not in own]
         if not any(file.content_hash or file.waiting for file in strangers):
             return False
         sample, missing = self.stored[key], self._missing(key, group)
@@ -251,9 +211,13 @@ class _Assigner:
         for key in sorted({key for file in files if (key := _source_id(file)) and self.new_home.get(key) is group}):
             sample = replace(sample, attributes=sample.attributes or self.stored[key].attributes)
         sample = replace(sample.described(group.sample.attributes), follows=sample.follows | earlier)
-        has_new = any(file.relation == Relation.NEW and file.content_hash for file in files)
-        if has_new and self.telling.get(target) and self._missing(target, group):
+        own = {row.content_hash: row.mtime_ns for row in self.telling.get(target, [])}
+        new = [file for file in files if file.relation == Relation.NEW and file.content_hash]
+        new = [file for file in new if file.content_hash not in own]
+        if new and own and self._missing(target, group):
             sample = sample.doubting(_SOME_MISSING)
+        if new and own and min(file.mtime_ns for file in new) - max(own.values()) > _LONGEST_PAUSE_NS:
+            sample = sample.doubting(_MUCH_LATER)
         if target not in self.stored and any(
             self.stored[key].has_patient_of(sample) for key in earlier & set(self.stored)
         ):

@@ -11,7 +11,8 @@ from smearflow.images import files as image_files
 from smearflow.inputs import discovery, grouping, identity
 from smearflow.inputs.folders import parent
 from smearflow.inputs.grouping import Grouping, Rules
-from smearflow.inputs.identity import Assignment, Sample
+from smearflow.inputs.groups import SHEET, Sample
+from smearflow.inputs.identity import Assignment
 from smearflow.inputs.lineage import MOST_HOLDERS, File, Lineage, Relation, look_at, records
 from smearflow.inputs.sheets import Attributes, Sheet
 from smearflow.paths import open_path
@@ -95,7 +96,7 @@ def _samples_with_contents(catalogue: Catalogue, files: pd.DataFrame, known: pd.
         pd.MultiIndex.from_frame(known[["path", "content_hash"]])
     )
     held = catalogue.reading.ever_held("content_hash", files.content_hash[~placed].dropna().unique())
-    return held.groupby("content_hash").head(MOST_HOLDERS + 1).sample_id.unique().tolist()
+    return list(held.groupby("content_hash").head(MOST_HOLDERS + 1).sample_id.unique())
 
 
 def _marks(removed: Removed, files: pd.DataFrame) -> list[set[str]]:
@@ -149,7 +150,7 @@ def _assign(
     while True:  # twice at most: only the groups tell which other samples have their origins
         lineage, stored = Lineage.of(files, known), _stored_samples(samples, known)
         groups = grouping.group(files, lineage, rules, stored)
-        origins = [g.sample.origin for g in groups.groups if not stored_only or g.sample.grouping == identity.SHEET]
+        origins = [g.sample.origin for g in groups.groups if not stored_only or g.sample.grouping == SHEET]
         wider = _with_samples(catalogue, known, samples.index[samples.sample_origin.isin(origins)])
         if wider is known:
             break
@@ -224,6 +225,8 @@ def of_found(catalogue: Catalogue, removed: Removed, files: pd.DataFrame, rules:
     known = catalogue.rows(_samples_around(catalogue, files))
     files = files.assign(waiting=files.get("waiting", False))
     files = discovery.fingerprint(discovery.pictures(files, known), known)
+    if files.empty and not rules.inbox:
+        raise InputError("There is no image among the inputs.")
     marks = _marks(removed, files) if removed.marks else [set[str]()] * len(files)
     # Another sample that has the same picture keeps it.
     held = pd.MultiIndex.from_frame(files[["path", "content_hash"]]).isin(

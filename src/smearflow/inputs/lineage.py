@@ -61,6 +61,7 @@ class File:
     content_hash: str | None
     kind: str | None = IMAGE
     waiting: bool = False  # it is still being copied
+    mtime_ns: int = 0
     relation: Relation = Relation.NEW
     source: StoredFile | None = None
     same_geometry: bool = True  # whether a point in its source is the same point in it
@@ -126,7 +127,7 @@ class Lineage:
         """From fingerprinted files and index rows. `files` of the result is in the order of the table."""
         known = known[known.region == 0].sort_values("written_ns")
         lineage = cls(
-            [File(*values) for values in records(files, ["path", "content_hash", "kind", "waiting"])],
+            [File(*values) for values in records(files, ["path", "content_hash", "kind", "waiting", "mtime_ns"])],
             [StoredFile(*values) for values in records(known, _STORED)],
         )
         lineage.trace()
@@ -210,7 +211,7 @@ class Lineage:
                 holders[stored.content_hash].append(stored)
         for file in self.files:
             files_in[file.folder].append(file)
-            if row := placed.get((file.path, file.content_hash)):
+            if row := placed.get((file.path, file.content_hash or "")):
                 self.relate(file, Relation.IN_PLACE, row)
         unsettled = {folder: files for folder, files in files_in.items() if any(not file.source for file in files)}
         for files in unsettled.values():

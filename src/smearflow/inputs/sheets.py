@@ -23,6 +23,7 @@ from smearflow.storage.sheet_columns import is_identifier
 
 type Attributes = dict[str, Any]  # as JSON holds them; None where the sheet is blank
 _NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown")
+_EXPONENT = r"\d(\.\d+)?[Ee][+-]?\d+"
 _OTHER_HEADINGS = {
     "wbc": r"wbc(_count)?(_(x_?)?10_?(e?9|⁹)_l|_g_l)?",
     "age": r"age_(in_)?(years?|yrs?|y)",
@@ -64,14 +65,14 @@ def _meanings(table: pd.DataFrame, column: str, location: str) -> dict[str, Any]
     if column in READERS:
         for line, text in values.items():
             try:
-                found[text] = READERS[column](text)
+                found[text] = READERS[column](float(text) if re.fullmatch(_EXPONENT, text) else text)
             except InputError as error:
                 raise InputError(f"{location}, row {line}, {column}: {error}") from None
         return found
     if "date" in column.split("_") and (column == "date" or values.str.contains(r"\d[-/. ]\w+[-/. ,]+\d").all()):
         return found | {text: day.isoformat() for text, day in dates(values, location).items()}
-    if column == "patient":
-        return {"": None}
+    if column == "patient":  # two unknown patients are not one, but Na and Nan are names
+        return {text: None for text in found if text.casefold() not in ("na", "nan")}
     if not is_identifier(column) and not values.str.fullmatch(r"0\d+|\d{10,}").any():
         with suppress(InputError):
             parsed = numbers(table, column, location).reindex(values.index)
@@ -87,7 +88,7 @@ def _attributes(table: pd.DataFrame, location: str) -> dict[str, Attributes]:
     """By sample: the other columns. One that differs from image to image of a sample is left out."""
     said: dict[str, Attributes] = {name: {} for name in table["sample"].unique()}
     for column in table.columns.drop(["sample", "path"], errors="ignore"):
-        meanings, values = _meanings(table, column, location), defaultdict(set)
+        meanings, values = _meanings(table, column, location), defaultdict[str, set[Any]](set)
         for name, text in set(zip(table["sample"].tolist(), table[column].tolist(), strict=True)):
             values[name] |= {meanings.get(text, text)} - {None}
         mixed = sorted(name for name, own in values.items() if len(own) > 1)
@@ -144,7 +145,7 @@ class Sheet:
                 parts = unicodedata.normalize("NFC", text).split("/")
                 for start in range(len(parts)):
                     by_ending["/".join(parts[start:])].add(origin)
-        found = {}
+        found: dict[str, Attributes] = {}
         for name, said in self.attributes.items():
             origins = sorted(by_name[name] | by_ending[name])
             if len(origins) > 1:

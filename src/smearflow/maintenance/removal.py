@@ -78,7 +78,7 @@ class _Note:
 
 
 def _listed(names: Names) -> list[str]:
-    return [os.fspath(names)] if isinstance(names, str | os.PathLike) else list(map(os.fspath, names))
+    return [os.fspath(names)] if isinstance(names, str | os.PathLike) else [os.fspath(name) for name in names]
 
 
 def _of_patient(catalogue: Catalogue, patient: str) -> list[str]:

@@ -253,6 +253,7 @@ def open_directory(location: str | os.PathLike[str], *, create: bool = False) ->
     if found < FORMAT:
         from smearflow.storage import migration  # it needs the modules that build on this one
 
-        migration.from_format_1(directory)
+        with directory.writing():
+            migration.from_format_1(directory)
         _mark(directory)
     return directory

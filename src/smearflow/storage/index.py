@@ -102,7 +102,7 @@ class Reading:
     @property
     def table_id(self) -> str:
         """Differs for an index that was made anew, whose versions count from 0 again."""
-        return "" if self.table is None else self.table.metadata().id
+        return "" if self.table is None else str(self.table.metadata().id)
 
     def _select(self, columns: list[str], where: str = "true", only: tuple[str, Array] | None = None) -> pa.Table:
         """Some columns of the rows that meet an SQL condition, and in which the column `only` has one of its values."""

@@ -52,7 +52,7 @@ def _originals(directory: StoreDirectory, rows: pd.DataFrame) -> pd.Series:
         # A file on which a person has worked is never the copy.
         work = actions.read(directory, files.sample_id.iloc[pairs[:, 0]].unique())
         ids, paths, worked = files.image_id.tolist(), files.path.tolist(), files.image_id.isin(image_ids(work)).tolist()
-        copied = set()
+        copied: set[int] = set()
         for first, second in sorted(pairs.tolist()):
             kept, copy = (second, first) if worked[second] else (first, second)
             if not worked[copy] and not {kept, copy} & copied:

@@ -38,10 +38,13 @@ def _feature_field(column: Column) -> pa.Field:
 
 
 def feature_schema(columns: Sequence[Column]) -> pa.Schema:
+    """Columns of features, each with its definition, unit, source and family."""
     return pa.schema(map(_feature_field, columns))
 
 
 class BatchWriter:
+    """One worker's batch. Nothing names its files until the flow commits their rows."""
+
     def __init__(self, directory: StoreDirectory) -> None:
         self.directory, self.name = directory, batches.new_name()
         self.masks = MaskWriter(directory, self.name)
@@ -56,6 +59,7 @@ class BatchWriter:
         self._parts.setdefault(table, [])
 
     def write(self, feature_columns: Sequence[Column]) -> None:
+        """Write the masks and every table. `feature_columns` names the columns of the features' `values`."""
         self.masks.flush()
         for table, parts in self._parts.items():
             schema = schemas.TABLES[table][1]
