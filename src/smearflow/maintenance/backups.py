@@ -39,7 +39,7 @@ _DESCRIPTION = "smearflow-backup.json"
 _MLFLOW = "mlflow.db"
 _ROWS = {name: f"index/{name}.parquet" for name in (IMAGES, EXAMPLES)}
 _DERIVED = {withdrawal.SAMPLES, withdrawal.CELLS, reports.FOLDER}
-_OF_SERVERS = {run_history.FOLDER, "server.json", "serve.lock", "announced.json"}
+_OF_SERVERS = {run_history.FOLDER, "server.json", "serve.lock", "announced.json", "outbox.json"}
 _COPIED_WITH_CARE = {"index", "batches", MARKER, _MLFLOW, *(f"{_MLFLOW}-{part}" for part in ("wal", "shm", "journal"))}
 
 
