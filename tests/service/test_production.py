@@ -128,7 +128,8 @@ class Deployment:
 
     def python(self, script, *arguments):
         done = self.run("serve", [sys.executable, "-c", script, *arguments])
-        assert done.returncode == 0, done.stdout + done.stderr
+        print(done.stdout, done.stderr, file=sys.stderr)
+        assert done.returncode == 0
         return done.stdout
 
 

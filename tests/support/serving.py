@@ -55,9 +55,12 @@ class Service:
 
     def __init__(self, process):
         self.process, self.lines = process, []
-        threading.Thread(
-            target=lambda: [self.lines.append(line.rstrip()) for line in process.stdout], daemon=True
-        ).start()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        for line in self.process.stdout:
+            print(line, end="", file=sys.stderr)  # shown if the test fails
+            self.lines.append(line.rstrip())
 
     def line_with(self, *texts):
         def found():
