@@ -52,7 +52,7 @@ def test_a_table_of_images_trains_a_model_that_scores_samples(inline, table, sto
     assert (samples.dx_score > 0.5).equals(samples.dx_label == "APL")
     assert "dx_score" in pd.read_parquet(store / "samples.parquet")
     cells = opened.cells("p7")
-    apl, own = scores.explain(opened.snapshot("p7"), cells)
+    (_, apl), (_, own) = scores.explanations(opened.snapshot("p7"), cells)
     assert (apl.column, own.label, own.score) == ("apl_score", "APL", samples.dx_score["p7"])
     assert cells.set_index("cell_id").label[own.cell_ids[0]] != "lymphocyte"
     assert inline(smearflow.evaluate, table, store, "dx").figures["auc"] == 1

@@ -113,7 +113,7 @@ class Adapt(ClassifierMixin, BaseEstimator):
         typical_distance = np.median(2 - 2 * (anchors @ anchors.T)[anchor_labels[:, None] != anchor_labels])
         kept = np.isin(anchor_labels, self.classes_) & ~np.isin(anchor_labels, shown)
         embeddings = np.vstack([self.examples_, anchors[kept]])
-        targets = np.searchsorted(self.classes_, np.r_[labels, anchor_labels[kept]])
+        targets = pd.Index(self.classes_).get_indexer(np.r_[labels, anchor_labels[kept]])
         priors = np.vstack([self._prior(cells), np.zeros((kept.sum(), len(self.classes_)))])
         weights = np.r_[np.ones(len(labels)), np.full(kept.sum(), _ANCHOR_WEIGHT)]
 

@@ -68,7 +68,7 @@ def describer(name: str, side: int) -> bytes:
 def _augmented(crop: Array, rng: np.random.Generator) -> Array:
     """Turned by any angle, perhaps flipped, and slightly moved."""
     centre = (len(crop) - 1) / 2
-    motion = cv2.getRotationMatrix2D((centre, centre), rng.uniform(0, 360), 1.0)
+    motion = np.asarray(cv2.getRotationMatrix2D((centre, centre), rng.uniform(0, 360), 1.0), float)
     motion[:, 2] += rng.uniform(-_MOST_SHIFT_PX, _MOST_SHIFT_PX, 2)
     flipped = crop[::-1].copy() if rng.random() < 0.5 else crop
     return cv2.warpAffine(flipped, motion, crop.shape[:2], borderMode=cv2.BORDER_REFLECT)

@@ -176,7 +176,7 @@ class Model:
     def from_files(cls, files: Mapping[str, bytes]) -> Model:
         """Read what `to_files` wrote."""
         description = json.loads(files[DESCRIPTION])
-        parts = {
+        parts: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in description["method"].items()
         }
         method = Method(**parts)
@@ -185,7 +185,13 @@ class Model:
         else:
             trusted = own_types(files[ESTIMATOR], users_estimator=bool(method.extension))
             with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-                estimator = skops.io.loads(files[ESTIMATOR], trusted)
+                try:
+                    estimator = skops.io.loads(files[ESTIMATOR], trusted)
+                except (TypeError, ValueError) as error:  # its trees are stored as they lie in memory
+                    raise InputError(
+                        f"This scikit-learn cannot read the {method.estimator} that another version of it stored. "
+                        "Train the model again: the store has its examples' features."
+                    ) from error
         classifier = files.get(CLASSIFIER)
         return cls(
             method,

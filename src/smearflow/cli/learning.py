@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -224,7 +224,12 @@ def build_apl(
         from smearflow.flows.train import train
         from smearflow.tracking import registry
 
-        options = {"settings": {"cells": sample_fitting.IMMATURE}, "folds": 5, "per": "sample", "label": "diagnosis"}
+        options: dict[str, Any] = {
+            "settings": {"cells": sample_fitting.IMMATURE},
+            "folds": 5,
+            "per": "sample",
+            "label": "diagnosis",
+        }
         score = train(labels, store, name="apl", workers=workers, scheduler=scheduler, **options)
         _show(terminal, score)
         out.write_bytes(registry.fetch(store, str(score.registered))[sample_model.FILE])

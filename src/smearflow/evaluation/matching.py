@@ -78,7 +78,7 @@ def against_mask(
     regions, count = ndimage.label(true_cells)
     large = [number for number in range(1, count + 1) if np.count_nonzero(regions == number) > _LEAST_MARKED_PX]
     marked = [most_under(cells, regions == number) for number in large]
-    scores = {}
+    scores: dict[str, float] = {}
     for part, found, truth in (("cell", cells, true_cells), ("nucleus", nuclei, true_nuclei)):
         if truth.any():
             figures = metrics.of_outline(np.isin(found, marked) & (found > 0), truth > 0)

@@ -1,8 +1,9 @@
 """What `train` and `evaluate` are asked to do, checked before any image is read."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -13,15 +14,14 @@ from smearflow.classification.model import Model
 from smearflow.errors import InputError
 from smearflow.evaluation import splits
 from smearflow.inputs import labels as label_tables
+from smearflow.inputs.labels import Source
 from smearflow.paths import locate
 from smearflow.storage.index import digest
-
-Source = str | Path | pd.DataFrame
 
 
 def sources(labels: Source | Sequence[Source] | None) -> list[Source]:
     """One table or folder, several, or none, as a list."""
-    if isinstance(labels, str | Path | pd.DataFrame):
+    if isinstance(labels, str | os.PathLike | pd.DataFrame):
         return [labels]
     return list(labels or [])
 

@@ -11,23 +11,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
-
 from smearflow.classification import builtin, model_names
 from smearflow.errors import InputError
 from smearflow.evaluation.score import Score
+from smearflow.inputs.labels import Source
 from smearflow.runtime.privacy import private_flow
 from smearflow.runtime.workers import dask_workers
 from smearflow.scale import check_pixel_size
 from smearflow.segmentation import segmenters
 from smearflow.storage.directory import open_directory
 
-Labels = str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame]
-
 
 @private_flow(name="train", validate_parameters=False)
 def train(
-    labels: Labels | None = None,
+    labels: Source | Sequence[Source] | None = None,
     store: str | Path = "",
     method: str = "adapt",
     name: str | None = None,
@@ -99,7 +96,7 @@ def train(
 
 @private_flow(name="evaluate", validate_parameters=False)
 def evaluate(
-    labels: Labels | None = None,
+    labels: Source | Sequence[Source] | None = None,
     store: str | Path | None = None,
     model: str = builtin.NAME,
     segmenter: str | None = None,

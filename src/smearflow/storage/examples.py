@@ -50,9 +50,10 @@ def _labelled_cells(
     for row in np.flatnonzero((numbers == 0) & images.outline_batch.notna().to_numpy()):
         label = labels.iloc[row]
         if label["mask"]:
-            found = stitching.stitch(directory, images.iloc[[row]], None, None)
-            truth = masks.read_pair(label["mask"], None, found[0].shape)
-            numbers[row], scores[labels.index[row]] = matching.against_mask(*found, *truth)
+            cell_mask, nucleus_mask = stitching.stitch(directory, images.iloc[[row]], None, None)
+            true_cells, true_nuclei = masks.read_pair(label["mask"], None, cell_mask.shape)
+            matched = matching.against_mask(cell_mask, nucleus_mask, true_cells, true_nuclei)
+            numbers[row], scores[labels.index[row]] = matched
         else:
             numbers[row] = matching.labelled_cell(cells.iloc[of_row.get(row, [])], label)
     return numbers, pd.DataFrame.from_dict(scores, orient="index")
@@ -83,8 +84,10 @@ def counted_cells(directory: StoreDirectory, images: pd.DataFrame, sample: np.nd
     chosen = np.flatnonzero(counting.counted("auto", layout, cells.central.to_numpy(), cells.whole.to_numpy()))
     outputs = _classifier_outputs(directory, images, chosen)
     unfamiliar = batches.gather(directory, "types", images, ["unfamiliar"])["unfamiliar"].to_numpy()[chosen]
-    values = (outputs[names].to_numpy(np.float32) for names in (columns.EMBEDDING, columns.BUILTIN_PROBABILITIES))
-    return SampleCells(sample[cells.row.to_numpy()[chosen]], *values, unfamiliar), cells.crop.iloc[chosen]
+    embeddings = outputs[columns.EMBEDDING].to_numpy(np.float32)
+    probabilities = outputs[columns.BUILTIN_PROBABILITIES].to_numpy(np.float32)
+    of_sample = sample[cells.row.to_numpy()[chosen]]
+    return SampleCells(of_sample, embeddings, probabilities, unfamiliar), cells.crop.iloc[chosen]
 
 
 def corrected_cells(directory: StoreDirectory) -> pd.DataFrame:

@@ -57,9 +57,6 @@ class Explanation:
     cell_ids: list[str] = field(default_factory=list)
 
 
-version = models.scoring_version
-
-
 @lru_cache(16)
 def _stored_model(directory: StoreDirectory, key: str) -> SampleModel | None:
     path = directory.root / "models" / key / sample_model.FILE
@@ -83,7 +80,7 @@ def voting_cells(snapshot: Snapshot, cells: pd.DataFrame) -> tuple[pd.Series, Sa
     probabilities = _stacked(counted.builtin_probabilities, len(LABELS))
     for row in np.flatnonzero(counted.corrected_by.notna()):
         allowed = np.isin(LABELS, members(counted.label[row]))
-        probabilities[row] = allowed / max(allowed.sum(), 1)
+        probabilities[row] = allowed / max(int(allowed.sum()), 1)
     embeddings = _stacked(counted.embedding, shipped.EMBEDDING_SIZE)
     return counted.cell_id, SampleCells(
         counted.sample_id.to_numpy(), embeddings, probabilities, counted.unfamiliar.to_numpy()
@@ -163,19 +160,6 @@ def explanations(snapshot: Snapshot, cells: pd.DataFrame) -> Iterator[tuple[str,
                 read = replace(own, embeddings=builtin.raw_outputs(_carried_classifier(directory, key), pictures)[1])
             column = f"custom_{name}_score" if name == APL else f"{name}_score"
             yield sample_id, _explained(Explanation(column, name, model.classes[-1], False), model, read, cell_ids)
-
-
-def explain(snapshot: Snapshot, cells: pd.DataFrame) -> list[Explanation]:
-    """Each model's score of one sample, with the cells that drove it. `apl_score` comes first.
-
-    Parameters
-    ----------
-    snapshot : Snapshot
-        Of that sample alone.
-    cells : DataFrame
-        Its rows of `cells()`.
-    """
-    return [explanation for _, explanation in explanations(snapshot, cells)]
 
 
 def sample_columns(snapshot: Snapshot, cells: pd.DataFrame) -> pd.DataFrame:

@@ -115,7 +115,9 @@ class Tracker:
         folder = None if "://" in store else Path(store).resolve()
         self.uri = os.environ.get("MLFLOW_TRACKING_URI", "")
         # However a user spells the store's own database, its artefacts must stay in the store.
-        if folder and (not self.uri or Path(unquote(self.uri.removeprefix("sqlite:///"))).resolve() == folder / _DATABASE):
+        if folder and (
+            not self.uri or Path(unquote(self.uri.removeprefix("sqlite:///"))).resolve() == folder / _DATABASE
+        ):
             self.uri = local_uri(folder)
         if not self.uri:
             raise StoreError(f"{store} is remote, so it cannot hold MLflow's database. Set MLFLOW_TRACKING_URI.")
