@@ -34,7 +34,7 @@ def numbered(cells: Labels, px_per_um: float) -> Labels:
         return cells
     outlines, _ = cv2.findContours(binary.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if sum(cv2.contourArea(outline) > _LEAST_CELL_UM2 * px_per_um**2 for outline in outlines) > 1:
-        return cv2.connectedComponents(binary.view(np.uint8))[1]
+        return np.asarray(cv2.connectedComponents(binary.view(np.uint8))[1])
     return np.asarray(cells, np.uint8) if cells.dtype == bool else cells
 
 
