@@ -50,7 +50,7 @@ def _jpeg(content: bytes) -> Response:
 
 def _guard(app: Flask, store: Store) -> None:
     app.config.update(TRUSTED_HOSTS=[_LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=32 << 20)
-    app.wsgi_app = access.guard_wsgi(app.wsgi_app, access.secret_of(store.directory))  # type: ignore[method-assign]
+    app.wsgi_app = access.guard_wsgi(app.wsgi_app, access.secret_of(store.directory))  # type: ignore[assignment]
 
     @app.after_request
     def add_headers(response: Response) -> Response:

@@ -79,7 +79,7 @@ class OpenSample:
         """One of `images`."""
         if image_id not in self.images.index:
             raise InputError("The sample no longer has that image.")
-        return self.images.loc[image_id].to_dict()
+        return dict(self.images.loc[image_id].to_dict())
 
     def overview(self, image_id: str) -> bytes:
         """The small JPEG of a whole slide that the store keeps."""
