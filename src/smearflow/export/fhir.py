@@ -135,7 +135,7 @@ def bundle(sample: Sample, summary: Summary, store_key: str) -> Json:
     issued = sample["signed_at"] if summary.is_signed else sample["analysed_at"]
     if pd.notna(issued):
         shared["issued"] = _instant(issued)
-    of_observation = {"category": [_concept("Laboratory", f"{_HL7}/observation-category", "laboratory")]}
+    of_observation: Json = {"category": [_concept("Laboratory", f"{_HL7}/observation-category", "laboratory")]}
     of_observation |= shared | {"specimen": specimen, "device": device}
     results = [
         add("Observation", f"{sample_id} {finding['code']['text']}", finding | of_observation)

@@ -55,7 +55,8 @@ def _chart(group: str, samples: list[Record], places: list[float]) -> Chart:
     for sample, x in zip(samples, places, strict=True):
         share, low, high = (sample[f"{group}_{part}"] for part in ("pct", "low", "high"))
         title = f"{as_written(sample['date'])}, {sample['sample']}: {number(share)}% ({span(low, high)})"
-        points.append(Point(x, *(round(100 - 100 * value / top, 2) for value in (share, low, high)), title=title))
+        y, y_low, y_high = (round(100 - 100 * value / top, 2) for value in (share, low, high))
+        points.append(Point(x, y, y_low, y_high, title))
     return Chart(words(group).capitalize(), top, points)
 
 
