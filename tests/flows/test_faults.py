@@ -1,12 +1,18 @@
 """Which faults refuse an image, which are retried, and which fail the run."""
 
+from concurrent.futures import Future
+from types import SimpleNamespace
+
 import pytest
 from comparing import counts
 from drawing import write_cells
 
 import smearflow
 from smearflow.errors import AnalysisError
+from smearflow.pipeline import execution, head_start, steps
+from smearflow.pipeline.recipe import Recipe
 from smearflow.storage import sources
+from smearflow.storage.directory import open_directory
 from smearflow.tasks import stages, versions
 
 
@@ -60,3 +66,24 @@ def test_a_worker_with_another_version_of_any_stage_does_no_work(analyze, inbox,
     with pytest.raises(smearflow.InputError, match=f"another version of the {stage} stage"):
         analyze(inbox, tmp_path / "store")
     assert smearflow.open_store(tmp_path / "store").cells().empty
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_flow_takes_over_a_begun_batch_and_redoes_one_that_failed(analyze, inbox, tmp_path, monkeypatch, fails):
+    def begin(function, batch):
+        future = Future()
+        if fails:
+            future.set_exception(ConnectionResetError())
+        else:
+            future.set_result(function(batch))
+        return future
+
+    read, picture_of = [], sources.picture_of
+    monkeypatch.setattr(sources, "picture_of", lambda source: read.append(source["path"]) or picture_of(source))
+    directory = open_directory(tmp_path / "store", create=True)
+    plan = steps.plan_files.fn(directory, steps.discover.fn([inbox]), Recipe())
+    begun = execution.begin(plan, directory.location, SimpleNamespace(threads=1, expect=lambda *_: None, begin=begin))
+    assert len(read) == (0 if fails else 7)
+    with head_start.handed_over(begun):
+        analyze(inbox, tmp_path / "store")
+    assert (len(read), counts(tmp_path / "store")) == (7, {"a": 4, "b": 3})

@@ -1,7 +1,7 @@
 """The commands that fill a store."""
 
 import json
-from importlib import import_module
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -56,21 +56,27 @@ def _run(
     as_json: bool = False,
 ) -> None:
     """Run `analyze` on the inputs, or without inputs `reprocess`."""
-    from smearflow.cli.running import started
+    from prefect.settings import get_current_settings
 
-    def check() -> None:
+    from smearflow.cli.running import started
+    from smearflow.runtime.server import is_own_server
+
+    has_a_server = bool(get_current_settings().api.url)
+
+    def prepare() -> None:
+        """Find what is wrong without waiting for the server. If that has yet to start, begin the work too."""
+        from smearflow.flows.analyze import begin_analysis
         from smearflow.inputs import discovery
-        from smearflow.pipeline import checks
+        from smearflow.pipeline import checks, head_start
 
         if inputs:
             discovery.check(inputs)
         checks.check(options.recipe(), store, create=bool(inputs))
-        import_module("smearflow.flows.analyze")
+        if inputs and not (has_a_server or is_own_server() or scheduler):
+            stack.enter_context(head_start.handed_over(begin_analysis([*inputs], store, options.recipe(), workers)))
 
-    with started(store, workers, scheduler, most_workers=workers or 1, stderr=as_json, meanwhile=check) as (
-        terminal,
-        _,
-    ):
+    running = started(store, workers, scheduler, most_workers=workers or 1, stderr=as_json, meanwhile=prepare)
+    with ExitStack() as stack, running as (terminal, _):
         from smearflow.flows import analyze as flows
 
         parameters = options.recipe().parameters() | {"workers": workers, "scheduler": scheduler}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from smearflow.errors import SmearflowError
-from smearflow.pipeline import execution, outcome, steps
+from smearflow.pipeline import execution, head_start, outcome, steps
 from smearflow.pipeline.changes import Baseline
 from smearflow.pipeline.outcome import Outcome
 from smearflow.pipeline.plan import Plan
@@ -79,9 +79,19 @@ def analyze(
     >>> outcome.samples["sample"].tolist(), outcome.analysed, outcome.refused
     (['p7'], 2, {})
     """
-    files = steps.discover(inputs if isinstance(inputs, list) else [inputs])
+    plan = head_start.current().plan
+    if plan is None:
+        files = steps.discover(inputs if isinstance(inputs, list) else [inputs])
+        plan = steps.plan_files(open_directory(store, create=True), files, recipe)
+    return _carry_out(open_directory(store), plan, workers, scheduler)
+
+
+def begin_analysis(inputs: list[str | Path], store: str, recipe: Recipe, workers: int | None) -> head_start.HeadStart:
+    """Plan a run of `analyze`, and start its first batches on warm workers, with no Prefect server."""
+    files = steps.discover.fn(inputs)
     directory = open_directory(store, create=True)
-    return _carry_out(directory, steps.plan_files(directory, files, recipe), workers, scheduler)
+    with dask_workers(workers, None) as pool:
+        return execution.begin(steps.plan_files.fn(directory, files, recipe), directory.location, pool)
 
 
 @private_flow(name="ingest")

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import batched, pairwise
+from itertools import batched, islice, pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pyarrow as pa
 from smearflow.arrays import Array
 from smearflow.errors import AnalysisError
 from smearflow.images import regions
+from smearflow.pipeline import head_start
 from smearflow.pipeline import rows as index_rows
 from smearflow.pipeline.ledger import Ledger
 from smearflow.pipeline.plan import Plan
@@ -21,7 +22,7 @@ from smearflow.runtime.progress import watcher
 from smearflow.runtime.workers import WorkerLostError, Workers
 from smearflow.storage import schemas
 from smearflow.storage.index import Index, Row, to_frame, to_table
-from smearflow.tasks.analyze import analyze_batch
+from smearflow.tasks.analyze import analyze_batch, run_batch
 from smearflow.tasks.jobs import Answer, Refused
 
 _MOST_IMAGES, _MOST_BYTES, _MOST_REGIONS = 200, 12_000_000, 8
@@ -62,6 +63,11 @@ def _cut(rows: pd.DataFrame, threads: int) -> Iterator[list[Row]]:
             yield to_table(alike.iloc[start:stop]).to_pylist()
 
 
+def _is_copy(todo: pd.DataFrame) -> pd.Series:
+    """Copies of one image are analysed once."""
+    return todo.duplicated(_SAME_WORK) & ((todo.kind == regions.IMAGE) | (todo.region > 0))
+
+
 def _work_key(row: Row) -> tuple[object, ...]:
     return tuple(row[name] for name in _SAME_WORK)
 
@@ -80,8 +86,7 @@ class _Run:
         self.queue: deque[Iterator[list[Row]]] = deque()
         self.suspects: deque[list[Row]] = deque()  # batches that were running when a worker was lost
         self.bugs: list[AnalysisError] = []
-        # Copies of one image are analysed once.
-        is_copy = todo.duplicated(_SAME_WORK) & ((todo.kind == regions.IMAGE) | (todo.region > 0))
+        is_copy = _is_copy(todo)
         self.copies: dict[tuple[object, ...], list[Row]] = defaultdict(list)
         for row in to_table(todo[is_copy]).to_pylist():
             self.copies[_work_key(row)].append(row)
@@ -164,7 +169,8 @@ class _Run:
     def _submit(self, rows: list[Row], *, alone: bool) -> None:
         self.submitted += 1
         batch = index_rows.to_batch(self.location, rows)
-        self.workers.submit(analyze_batch, _Submitted(rows, alone), number=self.submitted, batch=batch)
+        begun = head_start.current().take(rows)
+        self.workers.submit(analyze_batch, _Submitted(rows, alone), number=self.submitted, batch=batch, begun=begun)
 
     def finish(self) -> None:
         """Keep twice as many batches in flight as there are workers, until none is left."""
@@ -200,6 +206,17 @@ class Work:
 
     done: int
     refused: dict[str, str]
+
+
+def begin(plan: Plan, store: str, workers: Workers) -> head_start.HeadStart:
+    """Hand each warm worker its first batch of a plan, for `execute` to take over. Nothing is committed."""
+    begun, todo = head_start.HeadStart(plan), plan.rows[plan.rows.todo]
+    todo = todo[~_is_copy(todo)]
+    if len(todo):
+        workers.expect(len(todo), _worthwhile_workers(todo))
+        for rows in islice(_cut(todo, workers.threads), workers.threads):
+            begun.add(rows, workers.begin(run_batch, index_rows.to_batch(store, rows)))
+    return begun
 
 
 def execute(plan: Plan, index: Index, workers: Workers) -> Work:

@@ -1,7 +1,7 @@
 """Hand Prefect tasks to Dask workers, a bounded number at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -46,6 +46,11 @@ class _LocalPool:
     def __init__(self, stack: ExitStack) -> None:
         self._stack, self._size = stack, 0
         self.address = stack.enter_context(cluster.local_scheduler())
+
+    @cached_property
+    def client(self) -> distributed.Client:
+        client: distributed.Client = self._stack.enter_context(distributed.Client(self.address, set_as_default=False))
+        return client
 
     def grow_to(self, size: int) -> None:
         if size > self._size:
@@ -127,6 +132,12 @@ class Workers:
         if not self._scheduler:
             self._pool.grow_to(self.threads)
         self._send(_Call(task, tag, parameters))
+
+    def begin[R](self, function: Callable[..., R], *arguments: object) -> distributed.Future[R]:
+        """Start a plain function on the workers of `warming_up`, before there is a Prefect server to record it."""
+        self._pool.grow_to(self.threads)
+        future: distributed.Future[R] = self._pool.client.submit(function, *arguments, pure=False)
+        return future
 
     def _send(self, call: _Call) -> None:
         future = self._runner.submit(call.task, call.parameters)

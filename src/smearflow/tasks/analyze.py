@@ -150,22 +150,8 @@ class _Worker:
         return StoredOutlines(self.writer.name, *self.writer.masks.add(cells.cell_mask, cells.nucleus_mask))
 
 
-@step("segment, measure and classify", BATCH_TIMEOUT_S, task_run_name="segment, measure and classify batch {number}")
-def analyze_batch(number: int, batch: Batch) -> list[Answer]:
-    """Run the stale stages of a batch's jobs, and write their tables and masks. Only the flow commits them.
-
-    Parameters
-    ----------
-    number : int
-        The batch's place in its run, for Prefect's UI.
-    batch : Batch
-        The jobs and their settings.
-
-    Returns
-    -------
-    list
-        An answer for each job, in order.
-    """
+def run_batch(batch: Batch) -> list[Answer]:
+    """The work of `analyze_batch`, which needs no Prefect server."""
     with ending_the_worker_if_hung():
         _check_versions(batch.settings)
         worker = _Worker(batch)
@@ -175,7 +161,28 @@ def analyze_batch(number: int, batch: Batch) -> list[Answer]:
         for pictures in worker.read_in_groups([job for job in batch.jobs if not job.is_survey]):
             worker.analyse(pictures)
         worker.writer.write(feature_set(batch.settings.features).columns)
-    answers = [worker.answers[job] for job in batch.jobs]
+    return [worker.answers[job] for job in batch.jobs]
+
+
+@step("segment, measure and classify", BATCH_TIMEOUT_S, task_run_name="segment, measure and classify batch {number}")
+def analyze_batch(number: int, batch: Batch, begun: list[Answer] | None = None) -> list[Answer]:
+    """Run the stale stages of a batch's jobs, and write their tables and masks. Only the flow commits them.
+
+    Parameters
+    ----------
+    number : int
+        The batch's place in its run, for Prefect's UI.
+    batch : Batch
+        The jobs and their settings.
+    begun : list, optional
+        The answers, if the batch was done while the Prefect server started.
+
+    Returns
+    -------
+    list
+        An answer for each job, in order.
+    """
+    answers = begun or run_batch(batch)
     kinds = Counter(type(answer).__name__.lower() for answer in answers)
-    log("Batch %s: %s.", worker.writer.name, ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
+    log("Batch %d: %s.", number, ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
     return answers

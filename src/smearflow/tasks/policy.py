@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from botocore import exceptions as s3_errors
-from prefect import Task, get_run_logger
+from prefect import State, Task, get_run_logger
 from prefect.context import FlowRunContext, TaskRunContext
-from prefect.states import State
 
 from smearflow.runtime.privacy import original, private_task
 
@@ -78,8 +77,8 @@ def ending_the_worker_if_hung() -> Iterator[None]:
     Prefect can interrupt Python code, but not a stuck read or a loop in a library's C code.
     """
     context = TaskRunContext.get()
-    if context and context.task.timeout_seconds:
-        faulthandler.dump_traceback_later(1.2 * context.task.timeout_seconds, exit=True, file=_STANDARD_ERROR)
+    timeout_s = (context and context.task.timeout_seconds) or BATCH_TIMEOUT_S
+    faulthandler.dump_traceback_later(1.2 * timeout_s, exit=True, file=_STANDARD_ERROR)
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """The stages of one image: segment, measure, classify. Each calls the science and shapes its answer for the store."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -124,7 +125,7 @@ def recall(directory: StoreDirectory, source: Source, rgb: Rgb, stored: StoredOu
     else:
         pair = masks.read(directory, stored.batch, stored.mask_array, stored.mask_slot, slice(height), slice(width))
     placement = Placement.of(source)
-    px_per_um = 1 / (source["pixel_size_um"] * placement.step)
+    px_per_um = 1 / (cast("float", source["pixel_size_um"]) * placement.step)  # a segmented image has its scale
     return WhiteCells(rgb, placement, placement.in_picture(table), pair[0], pair[1], px_per_um)
 
 
