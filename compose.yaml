@@ -114,7 +114,7 @@ services:
   worker:
     <<: *python
     command: >-
-      dask worker tcp://scheduler:8786 --nthreads=1 --preload=smearflow.tasks.preload
+      dask worker tcp://scheduler:8786 --host=0.0.0.0 --nthreads=1 --preload=smearflow.tasks.preload
       --no-dashboard --dashboard-address=127.0.0.1:0
     environment:
       <<: [*s3-client, *prefect-client]

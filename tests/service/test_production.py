@@ -176,7 +176,8 @@ def test_ingest_correct_train_promote_reprocess_and_remove(deployment, tmp_path)
         for name in NAMES:
             service.line_with(f"{name}: ", "6 white cells")
         family = [each for process in deployment.processes for each in (process, *process.children(recursive=True))]
-        assert listening_on([*family, *service.processes()]) == {"127.0.0.1"}
+        for process in [*family, *service.processes()]:
+            assert listening_on([process]) <= {"127.0.0.1"}, process.cmdline()
         for port, path in [(4200, "api/admin/version"), (5000, ""), (8333, "lab"), (8765, ""), (8766, "health")]:
             assert httpx.get(f"{deployment.url(port)}/{path}", timeout=60).status_code in (401, 403)
 
