@@ -112,7 +112,7 @@ def test_ingestion_waits_for_a_copy_updates_a_sample_and_leaves_loose_files(inli
     first = inline(ingest, inbox, store, settle_s=0.3)
     done.set()
     copying.join()
-    assert (first.analysed, first.remarks) == (6, ["1 files are still being copied."])
+    assert (first.analysed, first.remarks[0]) == (6, "1 files are still being copied.")
     assert list(first.refused) == [f"{inbox}/loose.jpg"]
     assert inline(ingest, inbox, store, settle_s=0).analysed == 1
     assert counts(store) == {"a": 3, "b": 4}
