@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import zarr
-from ome_zarr import writer
-from ome_zarr.format import FormatV05
+from ome_zarr import writer  # type: ignore[import-untyped]
+from ome_zarr.format import FormatV05  # type: ignore[import-untyped]
 
 from smearflow.arrays import Array
 from smearflow.errors import ImageError

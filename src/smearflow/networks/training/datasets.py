@@ -12,6 +12,7 @@ from PIL import Image
 
 from smearflow.arrays import Array, Rgb
 from smearflow.errors import InputError
+from smearflow.images.read import decode
 
 MANIFEST = "dataset.toml"
 ANALYSER, CELL, FIELD, CUT_OUT = KINDS = ("analyser", "cell", "field", "cut_out")
@@ -115,9 +116,8 @@ def read_table(sets: Iterable[DataSet], name: str, *, with_val: bool = False) ->
 
 
 def read_rgb(dataset: DataSet, path: str) -> Rgb:
-    """One of a set's pictures."""
-    with Image.open(dataset.folder / path) as image:
-        return np.asarray(image.convert("RGB"))
+    """One of a set's pictures, read as `analyze_image` reads it."""
+    return decode((dataset.folder / path).read_bytes()).rgb
 
 
 def read_mask(dataset: DataSet, path: str) -> Array:
