@@ -22,7 +22,6 @@ if __name__ == "__main__":
         "white_cells": accuracy.white_cells,
         "boxes": accuracy.boxed_things,
         "red_shapes": accuracy.red_shapes,
-        "schistocytes": robustness.schistocytes,
         "looks": robustness.looks,
         "sizes": robustness.sizes,
         "bounding_boxes": robustness.bounding_boxes,

@@ -12,7 +12,6 @@ from skimage.morphology import disk
 
 import smearflow
 from smearflow.cell_types import GROUP_OF
-from smearflow.differential import red_cells
 from smearflow.images.resample import rescale, square_around
 from smearflow.networks.training import datasets
 
@@ -113,28 +112,6 @@ def sizes(data):
             error = (found.px_per_um / px_per_um - 1).abs()
             figures += [common.percent(found.right), common.percent(error.median()), common.percent(error < 0.1)]
         common.row(px_per_um, *figures)
-
-
-def schistocytes(data):
-    healthy = pd.concat([smearflow.analyze_image(path).red_cells for path in table_of(data, "barcelona").path]).query(
-        "free"
-    )
-    fragments = []
-    for path, points in (
-        pd.read_csv(data / "chula" / "points.csv").query("split == 'val' and label == 'schistocyte'").groupby("path")
-    ):
-        red = smearflow.analyze_image(data / "chula" / path).red_cells
-        fragments += [red.iloc[np.hypot(red.x - point.x, red.y - point.y).argmin()] for point in points.itertuples()]
-    added = (
-        pd.DataFrame(fragments).query("free").sample(round(0.03 * len(healthy) / 0.97), replace=True, random_state=0)
-    )
-    common.header("red cells", "free cells", "schistocytes, %", "finding")
-    for title, cells in (("barcelona", healthy), ("with 3% of chula's schistocytes", pd.concat([healthy, added]))):
-        tally = red_cells.tally(
-            {name: cells[name].to_numpy() for name in cells}, {"x": np.empty(0), "in_clump": np.empty(0)}
-        )
-        row = red_cells.summary(pd.DataFrame([tally], columns=red_cells.TALLIES), pd.Series([False])).iloc[0]
-        common.row(title, row.n_free_red_cells, row.red_schistocyte_pct, row.red_findings)
 
 
 def bounding_boxes(data):
