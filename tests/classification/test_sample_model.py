@@ -30,7 +30,6 @@ def test_the_cells_that_tell_are_found_and_new_samples_are_scored():
     assert ((scores > 0.5) == (labels == "mutated")).mean() > 0.85
 
 
-@pytest.mark.xfail(reason="with 40 samples, inner folds can find a pattern in noise and sharpen it")
 def test_labels_that_the_cells_do_not_tell_give_no_sure_scores():
     model = sample_fitting.fit(*cohort(0, 0), np.arange(40), (), "digest")
     scores = sample_fitting.predict(model, cohort(1, 0)[0], pd.RangeIndex(40)).mutated

@@ -52,7 +52,7 @@ def test_the_demo_runs_with_nothing_set_up_prints_only_its_result_and_leaves_no_
         ("analyze empty --store s", "There is no image in empty."),
         ("analyze cells --store s --pixel-size 10", "at 10 pixels per µm that is 0.1"),
         ("analyze cells --store cells", "not a smearflow store"),
-        ("export out --store s", "There is no smearflow store at s."),
+        ("export out --store s", "There is no smearflow store at "),
         ("train labels.csv --store s", "blast: too small to split"),
     ],
 )

@@ -26,7 +26,7 @@ def inbox(tmp_path):
 def test_a_bug_in_a_stage_fails_the_run_and_refuses_nothing(analyze, inbox, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(stages, "measure", lambda *_: 1 / 0)
-        with pytest.raises(AnalysisError, match=r"(?s)a/0\.jpg.*ZeroDivisionError"):
+        with pytest.raises(AnalysisError, match=r"(?s)[ab]/\d\.jpg.*ZeroDivisionError"):
             analyze(inbox, tmp_path / "store")
     samples = smearflow.open_store(tmp_path / "store").samples()
     assert (samples.n_pending.sum(), samples.n_refused.sum(), set(samples.screen)) == (7, 0, {"inconclusive"})

@@ -60,7 +60,7 @@ def own_types(content: bytes, *, users_estimator: bool = False) -> list[str]:
 
 
 def must_be_refitted(files: Mapping[str, bytes]) -> bool:
-    """Whether these are of an `adapt` model that smearflow 0.2 stored without the classifier that it was fitted on."""
+    """Whether these are of an `adapt` model that smearflow 0.1 stored without the classifier that it was fitted on."""
     return json.loads(files[DESCRIPTION])["method"]["estimator"] == ADAPT and CLASSIFIER not in files
 
 

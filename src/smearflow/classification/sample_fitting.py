@@ -84,11 +84,14 @@ def _tried(cells: SampleCells, labels: pd.Series, patients: Array, blank: Sample
     truth = pd.Index(blank.classes).get_indexer(labels)
     balance = 1 / np.bincount(truth)[truth]
 
-    def loss(sharpness: float) -> float:
-        return -float(np.average(log_softmax(sharpness * logs, axis=1)[np.arange(len(truth)), truth], weights=balance))
+    def losses(sharpness: float) -> Array:
+        return np.asarray(-log_softmax(sharpness * logs, axis=1)[np.arange(len(truth)), truth])
 
-    best = minimize_scalar(loss, bounds=_SHARPNESS, method="bounded")
-    return float(best.fun), round(float(best.x), 3)
+    best = minimize_scalar(lambda at: np.average(losses(at), weights=balance), bounds=_SHARPNESS, method="bounded")
+    # A few dozen samples can show a pattern by chance, so only one that clearly beats guessing is sharpened.
+    standard_error = losses(best.x).std() / np.sqrt(len(truth))
+    beats_guessing = best.fun + 2 * standard_error < np.log(len(blank.classes))
+    return float(best.fun), round(float(best.x if beats_guessing else min(best.x, 1)), 3)
 
 
 def fit(

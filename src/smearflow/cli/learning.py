@@ -106,9 +106,12 @@ def train(
     changes = dict(setting.split("=", 1) for setting in settings or [])
 
     def check() -> None:
-        from smearflow.experiments import labelled
+        from smearflow.experiments import labelled, method_runs
 
-        labelled.read(labels or [], labelled.chosen_method(method, per, segmenter, changes), label, per)
+        chosen = labelled.chosen_method(method, per, segmenter, changes)
+        table = labelled.read(labels or [], chosen, label, per)
+        if table is not None and not chosen.per_sample:  # labels that cannot be split need no store and no server
+            method_runs.prepared(table.assign(content_hash=table.path), chosen, folds)
 
     with started(store, workers, scheduler, meanwhile=check) as (terminal, _):
         from smearflow.flows.train import train

@@ -96,7 +96,7 @@ class Extractor:
     def analysed(self, labels: pd.DataFrame, method: Method) -> pd.DataFrame:
         """The index row of each row of a fingerprinted label table, once the workers have done what was missing."""
         # Each way of segmenting and measuring is filed as a sample of its own, so that they all stay. So do
-        # the rows of smearflow 0.2, which has other ids: its models are refitted from them.
+        # the rows of smearflow 0.1, which has other ids: its models are refitted from them.
         key = digest(EXAMPLES, method.segmenter, method.feature_set, self.pixel_size_um)[:12]
         files = labels[_FILE].drop_duplicates("path", ignore_index=True)
         files = files.assign(sample_id=key, sample_origin=key, sample_name=key, grouping=EXAMPLES)

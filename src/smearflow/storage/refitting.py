@@ -1,4 +1,4 @@
-"""Fit again, on today's classifier, an `adapt` model that smearflow 0.2 stored without the classifier of its day."""
+"""Fit again, on today's classifier, an `adapt` model that smearflow 0.1 stored without the classifier of its day."""
 
 from dataclasses import replace
 from typing import Any

@@ -47,7 +47,7 @@ def _all_runs(tracker: Tracker) -> Iterator[Run]:
 def forget(directory: StoreDirectory, content_hashes: Collection[str], names: Collection[str]) -> None:
     """Delete the artefacts that may show some patients' cells or names. It may be repeated.
 
-    Runs of smearflow 0.2 do not say whose cells they show, so they all lose their pictures of mistakes and their
+    Runs of smearflow 0.1 do not say whose cells they show, so they all lose their pictures of mistakes and their
     tables of patients.
 
     Parameters

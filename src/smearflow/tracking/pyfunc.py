@@ -80,7 +80,7 @@ class ImageModel:
 def read_files(source: str, tracking_uri: str | None = None) -> dict[str, bytes]:
     """The files of `Model.to_files`, from the address of a saved model. The rest of it is not fetched."""
     saved = get_artifact_repository(source, tracking_uri=tracking_uri)
-    # smearflow 0.2 put them at the top.
+    # smearflow 0.1 put them at the top.
     listed = saved.list_artifacts(f"data/{_FILES}") or saved.list_artifacts()
     paths = {Path(file.path).name: file.path for file in listed if file.path.endswith((".json", ".skops", ".onnx"))}
     if CLASSIFIER in paths:

@@ -17,7 +17,7 @@ from smearflow.storage.directory import StoreDirectory, open_directory
 from smearflow.tracking import pyfunc
 from smearflow.tracking.runs import Run, Tracker, has_tracking
 
-_HAS_CHAMPIONS = "smearflow.champions"  # a tag, which the names that smearflow 0.2 registered lack
+_HAS_CHAMPIONS = "smearflow.champions"  # a tag, which the names that smearflow 0.1 registered lack
 _read_files = lru_cache(4)(pyfunc.read_files)  # a version's files never change
 
 
@@ -46,7 +46,7 @@ class Registry:
         return sorted(self.client.search_model_versions(f'name = "{name}"'), key=lambda found: int(found.version))
 
     def _registered(self, name: str) -> RegisteredModel | None:
-        """smearflow 0.2 took a name to mean its newest version, which therefore becomes its champion."""
+        """smearflow 0.1 took a name to mean its newest version, which therefore becomes its champion."""
         try:
             found = self.client.get_registered_model(name)
         except MlflowException as error:
@@ -101,7 +101,7 @@ class Registry:
         return files
 
     def files(self, version: ModelVersion) -> dict[str, bytes]:
-        """A version's files, ready to be applied. An `adapt` model of smearflow 0.2 is refitted, once."""
+        """A version's files, ready to be applied. An `adapt` model of smearflow 0.1 is refitted, once."""
         files = self.stored_files(version)
         if not model.must_be_refitted(files):
             return files
