@@ -63,7 +63,7 @@ def test_serve_from_the_first_file_through_a_crash_and_a_restart(tmp_path):
             run_history.erase(opened.directory)
             assert not holds_name(store / "prefect")
 
-            write_cells(inbox / "cut-off", ["monocyte"] * 2)
+            write_cells(inbox / "cut-off", ["segmented_neutrophil"] * 2)
             until(lambda: read(api, "flow_runs", flow_runs={"state": {"type": {"any_": ["RUNNING"]}}}))
             helpers = service.processes()[1:]
         until(lambda: not any(helper.is_running() and helper.status() != psutil.STATUS_ZOMBIE for helper in helpers))

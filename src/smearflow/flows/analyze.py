@@ -6,7 +6,6 @@ Each field of a `Recipe` is a parameter of each of them.
 from contextlib import suppress
 from pathlib import Path
 
-from smearflow.errors import SmearflowError
 from smearflow.pipeline import execution, head_start, outcome, steps
 from smearflow.pipeline.changes import Baseline
 from smearflow.pipeline.outcome import Outcome
@@ -34,7 +33,7 @@ def _carry_out(
         with dask_workers(workers, scheduler) as pool:
             work = execution.execute(plan, Index(directory), pool)
     except Exception:
-        with suppress(SmearflowError):  # the samples that are finished get their reports; the first error is raised
+        with suppress(Exception):  # the samples that are finished get their reports; the first error is raised
             steps.report(store, collect_garbage=False)
         raise
     steps.report(store, collect_garbage=work.done > 0)
