@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
 from smearflow.arrays import Array, Rgb
-from smearflow.classification import builtin, columns, sample_model
+from smearflow.classification import builtin, columns, sample_model, stored_forests
 from smearflow.classification.class_types import OwnClasses, type_of
 from smearflow.classification.methods import ADAPT, Method
 from smearflow.differential import screen_fit
@@ -186,7 +186,7 @@ class Model:
             trusted = own_types(files[ESTIMATOR], users_estimator=bool(method.extension))
             with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
                 try:
-                    estimator = skops.io.loads(files[ESTIMATOR], trusted)
+                    estimator = stored_forests.load(files[ESTIMATOR], trusted)
                 except (TypeError, ValueError) as error:  # its trees are stored as they lie in memory
                     raise InputError(
                         f"This scikit-learn cannot read the {method.estimator} that another version of it stored. "
