@@ -72,3 +72,16 @@ def test_a_real_cell_in_two_overlapping_fields_counts_once(analyze, data, tmp_pa
     store = smearflow.open_store(tmp_path / "store")
     cells = store.cells().query("counted").merge(store.images()[["image_id", "path"]])
     assert sorted(cells.path.str[-7:-5].astype(int)) == list(range(16))
+
+
+def test_blasts_that_are_cut_to_their_bounding_box_are_still_counted(data):
+    labels = []
+    for path in val(data, "hopkins", 120).query("label == 'blast'").path:
+        result, rgb = smearflow.analyze_image(data / "hopkins" / path), np.asarray(Image.open(data / "hopkins" / path))
+        for number in result.cells.cell[result.cells.counted]:
+            rows, columns = np.nonzero(result.cell_mask == number)
+            box = rgb[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+            labels.append(list(smearflow.analyze_image(box).cells.query("counted").label))
+    assert len(labels) > 25
+    assert all(len(own) == 1 for own in labels)
+    assert np.mean([own == ["blast"] for own in labels]) > 0.7
