@@ -9,3 +9,4 @@ Rgb = Array  # (height, width, 3), uint8
 Labels = Array  # (height, width), integers; 0 is background
 Mask = Array  # (height, width), bool
 Columns = dict[str, Array]  # a light table: arrays of one length
+Box = tuple[slice, slice]  # rows and columns

@@ -6,29 +6,23 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
-from smearflow.arrays import Array, Columns, Labels, Mask, Rgb
+from smearflow.arrays import Box, Columns, Labels, Mask, Rgb
 from smearflow.differential import counting
 from smearflow.errors import InputError, SmearflowError
 from smearflow.images.masks import read_pair
 from smearflow.images.read import ImageLike, Picture
 from smearflow.networks import shipped
 from smearflow.red_cells import tables
-from smearflow.segmentation import maps, quality, segmenters
+from smearflow.segmentation import instances, maps, quality, segmenters
 
 type UsersSegmenter = Callable[[Rgb, float], tuple[ImageLike, ImageLike | None]]
-type Box = tuple[slice, slice]
 
 _MOST_CUT = 0.4  # of a whole cell's diameter may lie along the image's edge: over 98% of it is then in view
 _PLATELET_OFF_CENTRE_UM = 2
 _SUBJECT_SHARE = 1 / 3  # a cell that fills so much of a picture is what it shows, wherever its nucleus lies
 _NOTHING_THERE = -9  # as a logit
 _MOST_CELL_NUMBER = 9_999  # higher numbers are those of a slide's regions
-
-
-def _span(indices: Array) -> slice:
-    return slice(int(indices[0]), int(indices[-1]) + 1)
 
 
 def _centroid(moments: dict[str, float], box: Box) -> tuple[float, float]:
@@ -79,11 +73,7 @@ class Segmented:
     @cached_property
     def boxes(self) -> dict[int, Box]:
         """Each white cell's bounding box, by its number. The numbers of users' masks may have gaps."""
-        # Most rows and columns hold no white cell, and the search is several times quicker without them.
-        rows = np.flatnonzero(self.cell_mask.max(axis=1))
-        columns = np.flatnonzero(self.cell_mask[rows].max(axis=0, initial=0))
-        found = ndimage.find_objects(self.cell_mask[rows].take(columns, axis=1)) if len(rows) else []
-        return {number: (_span(rows[box[0]]), _span(columns[box[1]])) for number, box in enumerate(found, 1) if box}
+        return instances.boxes(self.cell_mask)
 
     @cached_property
     def cells(self) -> Columns:

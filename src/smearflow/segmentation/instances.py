@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.special import logit
 from skimage.segmentation import watershed
 
-from smearflow.arrays import Array, Labels, Mask
+from smearflow.arrays import Array, Box, Labels, Mask
 from smearflow.networks import shipped
 
 
@@ -32,6 +32,35 @@ def components(mask: Mask, least_area_px: float) -> Labels:
     kept = np.bincount(labels[mask], minlength=count) >= least_area_px  # quicker than OpenCV's own statistics
     kept[0] = False
     return labels if kept[1:].all() else (np.cumsum(kept, dtype=np.int32) * kept)[labels]
+
+
+def boxes(labels: Labels) -> dict[int, Box]:
+    """Each object's bounding box, as slices of rows and columns, by its number.
+
+    Parameters
+    ----------
+    labels : (height, width) array
+        0 is the background. The numbers may have gaps.
+
+    Examples
+    --------
+    >>> boxes(np.array([[0, 0, 0], [0, 7, 7]]))
+    {7: (slice(1, 2, None), slice(1, 3, None))}
+    """
+    # White cells are few, so searching each band of occupied rows within its occupied columns skips most pixels.
+    occupied = np.zeros(len(labels) + 2, bool)
+    occupied[1:-1] = labels.max(axis=1)
+    found: dict[int, Box] = {}
+    for top, bottom in np.flatnonzero(occupied[1:] != occupied[:-1]).reshape(-1, 2).tolist():
+        used = np.flatnonzero(labels[top:bottom].max(axis=0))
+        for number, box in enumerate(ndimage.find_objects(labels[top:bottom].take(used, axis=1)), 1):
+            if box:
+                first, left, right = top + box[0].start, int(used[box[1].start]), int(used[box[1].stop - 1]) + 1
+                if number in found:  # in pieces, as a user's mask may have it
+                    rows, columns = found[number]
+                    first, left, right = rows.start, min(left, columns.start), max(right, columns.stop)
+                found[number] = slice(first, top + box[0].stop), slice(left, right)
+    return dict(sorted(found.items()))
 
 
 def most_under(labels: Labels, region: Mask) -> int:

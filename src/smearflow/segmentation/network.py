@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from smearflow.arrays import Array, Labels, Rgb
+from smearflow.arrays import Array, Box, Labels, Mask, Rgb
 from smearflow.networks.shipped import NUCLEUS, PLATELET, WHITE
 from smearflow.segmentation import instances
 from smearflow.segmentation.maps import Maps
@@ -28,14 +28,14 @@ def _without_anucleate(cells: Labels, maps: Maps) -> Labels:
     areas = np.bincount(cells[cells > 0], minlength=1) / maps.px_per_um**2
     nuclear = np.bincount(cells[maps.logits[NUCLEUS] > 0], minlength=len(areas)) / maps.px_per_um**2
     bare = np.flatnonzero(nuclear[1:] < _LEAST_NUCLEUS_UM2) + 1
-    boxes = ndimage.find_objects(cells) if len(bare) else []
+    boxes = instances.boxes(cells) if len(bare) else {}
     for number in bare:
-        around = _grown(boxes[number - 1])
+        around = _grown(boxes[number])
         piece = cells[around] == number
         neighbours = cells[around][ndimage.binary_dilation(piece) & ~piece]
         neighbours = neighbours[(neighbours > 0) & (nuclear[neighbours] >= _LEAST_NUCLEUS_UM2)]
         cut = any(
-            axis.start == 0 or axis.stop == side for axis, side in zip(boxes[number - 1], cells.shape, strict=True)
+            axis.start == 0 or axis.stop == side for axis, side in zip(boxes[number], cells.shape, strict=True)
         )
         if len(neighbours) and not cut:
             cells[around][piece] = np.bincount(neighbours).argmax()
@@ -44,8 +44,9 @@ def _without_anucleate(cells: Labels, maps: Maps) -> Labels:
     return cells
 
 
-def _grown(box: tuple[slice, ...]) -> tuple[slice, ...]:
-    return tuple(slice(max(axis.start - 2, 0), axis.stop + 2) for axis in box)
+def _grown(box: Box) -> Box:
+    rows, columns = (slice(max(axis.start - 2, 0), axis.stop + 2) for axis in box)
+    return rows, columns
 
 
 def _filled(mask: Array) -> Array:
@@ -66,8 +67,35 @@ def _without_specks(mask: Array, px_per_um: float) -> Array:
     return mask
 
 
+def _enlarged(layers: list[Array], box: Box, zoom: Array, shape: tuple[int, ...]) -> tuple[Box, list[Mask]]:
+    """The window of the image that a box of the maps shows, and where in it some logits are positive.
+
+    The logits are enlarged, not their masks, so that the outlines are smooth.
+    """
+    origin = np.array([axis.start for axis in box])
+    start = (origin / zoom).astype(int)
+    stop = np.minimum(np.ceil((origin + layers[0].shape) / zoom).astype(int), shape)
+    shift = (start + 0.5) * zoom - 0.5 - origin
+    view, size = np.array([[zoom[1], 0, shift[1]], [0, zoom[0], shift[0]]]), (stop - start)[::-1].tolist()
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    masks = [cv2.warpAffine(layer, view, size, flags=flags, borderMode=cv2.BORDER_REPLICATE) > 0 for layer in layers]
+    return (slice(start[0], stop[0]), slice(start[1], stop[1])), masks
+
+
 def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
-    """The cell mask and the nucleus mask of an image, from its maps. Both number the cells from 1."""
+    """Outline an image's white cells and giant platelets.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    maps : Maps
+        The segmentation network's answer for that image.
+
+    Returns
+    -------
+    cell_mask, nucleus_mask : (height, width) uint16 array
+        Both number the cells from 1.
+    """
     small = _without_anucleate(instances.white_cells(maps.logits, maps.px_per_um), maps)
     white_count = int(small.max())
     for number, outline in enumerate(_giant_platelets(maps, small), white_count + 1):
@@ -75,27 +103,14 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
     cells, nuclei = np.zeros(rgb.shape[:2], np.uint16), np.zeros(rgb.shape[:2], np.uint16)
     zoom = np.array(small.shape) / rgb.shape[:2]
     count = 0
-    for number, box in enumerate(ndimage.find_objects(small), 1):
-        if box is None:
-            continue
+    for number, box in instances.boxes(small).items():
         around = _grown(box)
         body = maps.logits[WHITE if number <= white_count else PLATELET][around]
-        others = (small[around] != number) & (body > 0)
-        layers = np.dstack([np.where(others, -body, body), maps.logits[NUCLEUS][around]])
-        # The logits are enlarged, not the mask, so that the outline is smooth.
-        origin = np.array([axis.start for axis in around])
-        start = (origin / zoom).astype(int)
-        stop = np.minimum(np.ceil((origin + body.shape) / zoom).astype(int), rgb.shape[:2])
-        shift = (start + 0.5) * zoom - 0.5 - origin
-        view = np.array([[zoom[1], 0, shift[1]], [0, zoom[0], shift[0]]])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        large = cv2.warpAffine(
-            layers, view, (stop - start)[::-1].tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE
-        )
-        window = slice(start[0], stop[0]), slice(start[1], stop[1])
-        cell = _filled(large[..., 0] > 0) & (cells[window] == 0)
+        own = np.where((small[around] != number) & (body > 0), -body, body)
+        window, (in_body, in_nucleus) = _enlarged([own, maps.logits[NUCLEUS][around]], around, zoom, cells.shape)
+        cell = _filled(in_body) & (cells[window] == 0)
         if cell.any():
             count += 1
-            cells[window][cell] = count
-            nuclei[window][_without_specks(cell & (large[..., 1] > 0), maps.image_px_per_um) & cell] = count
+            cells[window] += cell * np.uint16(count)
+            nuclei[window] += (_without_specks(cell & in_nucleus, maps.image_px_per_um) & cell) * np.uint16(count)
     return cells, nuclei
