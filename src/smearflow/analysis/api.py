@@ -85,7 +85,19 @@ class Result:
         return pd.DataFrame(self._segmented.platelets)
 
     def picture(self) -> Rgb:
-        """The image as an RGB array of 500 to 1,200 pixels, with each white cell outlined and named."""
+        """Draw the image with each white cell outlined and named.
+
+        Returns
+        -------
+        (height, width, 3) uint8 array
+            RGB, resized to between 500 and 1,200 pixels.
+
+        Examples
+        --------
+        >>> import smearflow
+        >>> smearflow.analyze_image("smears/p7/0.jpg", pixel_size_um=0.1).picture().shape[2]
+        3
+        """
         return drawing.annotated(self._rgb, self.cell_mask, self.nucleus_mask, self._columns, self.pixel_size_um)
 
 
@@ -99,7 +111,28 @@ def analyze_picture(
     cell_mask: ImageLike | None = None,
     nucleus_mask: ImageLike | None = None,
 ) -> Result:
-    """`smearflow.analyze_image`, for a picture that is decoded and a model that is loaded."""
+    """`smearflow.analyze_image`, for a picture that is decoded and a model that is loaded.
+
+    Parameters
+    ----------
+    picture : Picture
+        From `images.read.load`.
+    pixel_size_um : float, optional
+        The width of one pixel in µm. Without it, it comes from the picture's metadata or is estimated.
+    segmenter, count, cell_mask, nucleus_mask
+        As for `smearflow.analyze_image`.
+    model : Model, optional
+        A user's model. Default: the built-in one.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> analyze_picture(read.load("smears/p7/1.jpg"), 0.1).cells.label.tolist()
+    ['lymphocyte']
+    """
     check_pixel_size(pixel_size_um)
     counting.check(count)
     if cell_mask is None:

@@ -100,8 +100,10 @@ def promote(model: str, store: str | os.PathLike[str]) -> str:
 
     Examples
     --------
-    >>> smearflow.promote("ourlab/2", "out")  # doctest: +SKIP
-    'ourlab/2'
+    >>> import smearflow
+    >>> score = smearflow.train("labelled", "results", name="ourlab", folds=2)
+    >>> smearflow.promote(score.registered, "results")
+    'ourlab/1'
     """
     if model.removeprefix("models:/") == ModelName.parse(model).name:
         raise InputError(f"Say which version to promote, as in {model}/2.")

@@ -58,7 +58,8 @@ def export(
 
     Examples
     --------
-    >>> export(smearflow.open_store("out"), "reports", "pdf", samples="P7")  # doctest: +SKIP
+    >>> import smearflow
+    >>> export(smearflow.open_store("results"), "tables", "csv", samples="p7")
     []
     """
     if form not in FORMATS:

@@ -113,11 +113,21 @@ def ingest(
         The folder or s3:// URL for the results.
     settle_s : float
         A file that changes within this many seconds is still being copied, and waits for the next run.
+    workers : int, optional
+        Local worker processes, as for `analyze`.
+    scheduler : str, optional
+        The address of a Dask cluster to use in their place.
 
     Returns
     -------
     Outcome
         Of only the samples and files that this run changed.
+
+    Examples
+    --------
+    >>> from smearflow.flows.analyze import ingest
+    >>> ingest("smears", "live", settle_s=0).analysed
+    2
     """
     files = steps.discover_arrivals(inbox, settle_s)
     directory = open_directory(store, create=True)
@@ -146,6 +156,10 @@ def reprocess(
         A store's folder or s3:// URL.
     only : list of str, optional
         The names of the samples to redo. The default is all.
+    workers : int, optional
+        Local worker processes, as for `analyze`.
+    scheduler : str, optional
+        The address of a Dask cluster to use in their place.
 
     Returns
     -------

@@ -50,7 +50,11 @@ def compare(
 
     Examples
     --------
-    >>> smearflow.compare("mlflow/ranking.yaml", "experiments", "data")[["run", "accuracy"]]  # doctest: +SKIP
+    >>> import pathlib, smearflow
+    >>> experiment = pathlib.Path("ranking.yaml")
+    >>> _ = experiment.write_text("{labels: labelled, folds: 2, runs: [{method: builtin}, {method: adapt}]}")
+    >>> smearflow.compare(experiment, "experiments")[["run", "accuracy"]].values.tolist()
+    [['builtin', 1.0], ['adapt', 1.0]]
     """
     from smearflow.experiments import definition, method_runs, scoring  # late, or every worker would import MLflow
     from smearflow.experiments.extraction import Extractor

@@ -70,10 +70,14 @@ def train(
     Returns
     -------
     Score
+        Its `figures`, from 0 to 1, are of cells or samples that were held out. `registered` names the version.
 
     Examples
     --------
-    >>> smearflow.train("labels.csv", "out", name="ourlab").figures["accuracy"]  # doctest: +SKIP
+    >>> import smearflow
+    >>> score = smearflow.train("labelled", "results", name="ourlab", folds=2)  # a folder for each class
+    >>> score.registered, score.figures["accuracy"]
+    ('ourlab/1', 1.0)
     """
     from smearflow.experiments import labelled, method_runs, sample_runs
     from smearflow.experiments.extraction import Extractor
@@ -123,10 +127,14 @@ def evaluate(
     Returns
     -------
     Score
+        Its `figures`, from 0 to 1, are over all classes, and `classes` has a row for each.
 
     Examples
     --------
-    >>> smearflow.evaluate("other.csv", "out", "ourlab").figures["auc"]  # doctest: +SKIP
+    >>> import smearflow
+    >>> score = smearflow.evaluate("labelled")  # a folder for each class
+    >>> score.figures["accuracy"], score.classes.cells.to_dict()
+    (1.0, {'eosinophil': 2, 'lymphocyte': 2})
     """
     from smearflow.experiments import labelled, method_runs, promotion, sample_runs
     from smearflow.experiments.extraction import Extractor

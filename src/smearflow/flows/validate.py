@@ -77,11 +77,21 @@ def validate(manual: str | Path, store: str | Path) -> Study:
         A CSV or Excel table with the column `sample`, and counts or percentages under the cells' usual names. It may
         have a second reader's counts, and a `diagnosis`.
     store : str or path
+        Has the analysed samples, under the table's names, and takes the report.
 
     Returns
     -------
     Study
         The figures. Its `report` is where the page lies.
+
+    Examples
+    --------
+    >>> import pandas as pd, smearflow
+    >>> manual = {"sample": ["p7"], "neutrophils": [60], "lymphocytes": [35], "monocytes": [5]}
+    >>> pd.DataFrame(manual).to_csv("manual.csv", index=False)
+    >>> pairs = smearflow.validate("manual.csv", "results").pairs.set_index("group")
+    >>> pairs.loc["lymphocyte", ["manual", "smearflow"]].astype(float).tolist()
+    [35.0, 50.0]
     """
     opened = open_store(store)
     return _report(opened, *_compare(opened, str(manual)))

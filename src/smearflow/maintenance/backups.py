@@ -122,6 +122,12 @@ def backup(file: str | os.PathLike[str], store: str | os.PathLike[str]) -> Path:
     -------
     Path
         The file.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> smearflow.backup("monday.zip", "results").name
+    'monday.zip'
     """
     directory, target = open_directory(store), _local(file)
     _check_target(target, directory)
@@ -191,6 +197,13 @@ def restore(file: str | os.PathLike[str], store: str | os.PathLike[str]) -> Stor
     -------
     Store
         With its tables and reports made again. It needs the images only to be reprocessed.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> file = smearflow.backup("monday.zip", "results")
+    >>> len(smearflow.restore(file, "restored").cells())
+    2
     """
     source, stored_format = _local(file), 1
     if (source / "corrections").is_dir() or (source / _MLFLOW).is_file():

@@ -31,5 +31,11 @@ def open_store(location: str | os.PathLike[str]) -> Store:
     Returns
     -------
     Store
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> smearflow.open_store("results").samples()["sample"].tolist()
+    ['p7']
     """
     return _PublishingStore(open_directory(location))

@@ -49,6 +49,13 @@ def status(store: str | os.PathLike[str]) -> dict[str, Any]:
     -------
     dict
         As `smearflow status --json` prints it: counts, `screen` by verdict, `models`, and `waiting`.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> found = smearflow.status("results")
+    >>> found["samples"], found["images"], found["waiting"]["images_pending"]
+    (1, 2, 0)
     """
     opened = open_store(store)
     directory, samples = opened.directory, opened.samples()

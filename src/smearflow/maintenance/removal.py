@@ -237,6 +237,7 @@ def remove(
     Parameters
     ----------
     store : path
+        A folder or an s3:// URL.
     samples : str or list of str
         Names.
     patients : str or list of str
@@ -250,6 +251,12 @@ def remove(
     -------
     Removal or None
         What went, or None if `confirm` said no.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> smearflow.remove("results", samples="p7").samples
+    {'p7': 2}
     """
     directory = open_directory(store)
     notes = {name: _Note.read(directory, name) for name in directory.names(UNFINISHED_REMOVALS) if name[0] != "."}

@@ -71,7 +71,19 @@ class Changes:
     labels: pd.DataFrame
 
     def table(self) -> pd.DataFrame:
-        """The labels as a table of counts, with a row for each old label and a column for each new one."""
+        """The labels as a table of counts, with a row for each old label and a column for each new one.
+
+        Returns
+        -------
+        DataFrame
+            Numbers of cells. Those that kept their label lie where the row and the column have one name.
+
+        Examples
+        --------
+        >>> labels = pd.DataFrame({"before": "blast", "after": ["blast", "monocyte"], "cells": [9, 1]})
+        >>> Changes(pd.DataFrame(), labels).table().loc["blast"].to_dict()
+        {'blast': 9, 'monocyte': 1}
+        """
         return self.labels.pivot(index="before", columns="after", values="cells").fillna(0).astype(int)
 
 

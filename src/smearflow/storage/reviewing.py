@@ -74,6 +74,19 @@ class Reviewing(ABC):
         labels : mapping
             By `cell_id`: a built-in type, one of `classes()`, "not_a_cell", or None to return it to unreviewed.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> cell_id = store.cells().cell_id[0]
+        >>> action_id = store.correct({cell_id: "monocyte"}, who="Ada")
+        >>> store.cells().label[0]
+        'monocyte'
         """
         classes = self.classes()
         return self._change_cells(labels, lambda cell, name: editing.label(cell, name, classes), who)
@@ -86,6 +99,18 @@ class Reviewing(ABC):
         counted : mapping
             By `cell_id`: True counts the cell, False marks it as a duplicate, and None leaves it to the rule.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> action_id = store.set_counted({store.cells().cell_id[0]: False}, who="Ada")
+        >>> store.cells().counted.tolist()
+        [False, True]
         """
         values = {True: actions.COUNTED, False: actions.DUPLICATE, None: None}
         return self._change_cells(counted, lambda cell, wish: editing.count(cell, values.get(wish, str(wish))), who)
@@ -98,6 +123,18 @@ class Reviewing(ABC):
         remarks : mapping
             By `cell_id`: a text such as "Auer rods", which replaces the cell's earlier one, or None.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> action_id = store.remark({store.cells().cell_id[0]: "Toxic granulation"}, who="Ada")
+        >>> store.history().value.iloc[-1]
+        'Toxic granulation'
         """
         return self._change_cells(remarks, editing.remark, who)
 
@@ -121,6 +158,18 @@ class Reviewing(ABC):
         shape : str or None
             A shape, "not_a_cell", or None to return them to unreviewed.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> action_id = store.correct_red_cells(store.red_cells().head(1), "spherocyte", who="Ada")
+        >>> store.red_cells().label[0]
+        'spherocyte'
         """
         return self._correct_rows("red_cells", rows, shape, who)
 
@@ -134,6 +183,18 @@ class Reviewing(ABC):
         label : {"platelet", "platelet_clump", "not_a_cell", None}
             None returns them to unreviewed.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> action_id = store.correct_platelets(store.platelets().head(1), "platelet_clump", who="Ada")
+        >>> bool(store.platelets().in_clump[0])
+        True
         """
         return self._correct_rows("platelets", rows, label, who)
 
@@ -145,7 +206,20 @@ class Reviewing(ABC):
         sample : str
             Its name or `sample_id`.
         text : str
+            Up to 5,000 characters.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> action_id = store.comment("p7", "A thick smear.", who="Ada")
+        >>> store.history().value.iloc[-1]
+        'A thick smear.'
         """
         return self._record({self.snapshot(sample).rows.sample_id.iloc[0]: [editing.comment(text)]}, who)
 
@@ -157,6 +231,18 @@ class Reviewing(ABC):
         sample : str
             Its name or `sample_id`.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The action's id, which `undo` takes.
+
+        Examples
+        --------
+        >>> action_id = store.sign("p7", who="Ada")
+        >>> store.samples().signed_by.tolist()
+        ['Ada']
         """
         snapshot = self.snapshot(sample)
         tables = Tables.of_snapshot(snapshot)
@@ -176,6 +262,19 @@ class Reviewing(ABC):
         action_id : str
             As a method returned it, or from `history()`.
         who : str, optional
+            The reviewer's name. Default: the account's.
+
+        Returns
+        -------
+        str
+            The id of the undoing, which can itself be undone.
+
+        Examples
+        --------
+        >>> action_id = store.correct({store.cells().cell_id[1]: "blast"}, who="Ada")
+        >>> _ = store.undo(action_id, who="Ada")
+        >>> store.cells().label[1]
+        'lymphocyte'
         """
         who = getpass.getuser() if who is None else who
         everyone = actions.samples_with_work(self.directory)
@@ -188,6 +287,17 @@ class Reviewing(ABC):
         """The label in force for each white cell that a person classified, with its crop.
 
         `cell_id` is null where the point no longer lies in a cell, or the sample no longer has the image.
+
+        Returns
+        -------
+        DataFrame
+            A row for each such cell, oldest first.
+
+        Examples
+        --------
+        >>> _ = store.correct({store.cells().cell_id[0]: "monocyte"}, who="Ada")
+        >>> store.corrections().label.tolist()
+        ['monocyte']
         """
         work = self._work(None)
         snapshot = self.snapshot_of(list(work.sample_id.unique()))
@@ -208,6 +318,18 @@ class Reviewing(ABC):
         ----------
         sample : str, optional
             A name or `sample_id`. Default: all.
+
+        Returns
+        -------
+        DataFrame
+            `action_id`, `sample_id`, `kind`, `cell_id`, `x` and `y` in pixels, `value`, `own_class`, `who`, `when` and
+            `undone`.
+
+        Examples
+        --------
+        >>> _ = store.comment("p7", "A thick smear.", who="Ada")
+        >>> store.history("p7")[["kind", "who"]].iloc[-1].tolist()
+        ['comment', 'Ada']
         """
         snapshot = self.snapshot(sample)
         key = ["sample_id", "action_id", "kind", "content_hash", "x", "y"]
@@ -225,15 +347,34 @@ class Reviewing(ABC):
         -------
         DataFrame
             `action_id`, `signed_by`, `signed_at`, the columns of `samples()`, and `cells`: a DataFrame in each row.
+
+        Examples
+        --------
+        >>> _ = store.sign("p7", who="Ada")
+        >>> signed = store.signoffs("p7").iloc[-1]
+        >>> signed.signed_by, len(signed.cells)
+        ('Ada', 2)
         """
         return signoffs.kept(self._work(sample))
 
     def classes(self) -> dict[str, str | None]:
-        """The laboratory's own classes: by name, the built-in type that each counts as, or None."""
+        """The laboratory's own classes.
+
+        Returns
+        -------
+        dict
+            By name, the built-in type that each counts as, or None.
+
+        Examples
+        --------
+        >>> name = store.define_class("hairy cell", counts_as="lymphocyte")
+        >>> store.classes()[name]
+        'lymphocyte'
+        """
         return own_classes.read(self.directory)
 
     def define_class(self, name: str, counts_as: str | None = None) -> str:
-        """Add a class of the laboratory's own, and return its name as stored.
+        """Add a class of the laboratory's own.
 
         Parameters
         ----------
@@ -241,5 +382,15 @@ class Reviewing(ABC):
             Such as "plasma cell".
         counts_as : str, optional
             The built-in type that the differential and the screen take it for. Default: the group `other`.
+
+        Returns
+        -------
+        str
+            Its name as stored, which `correct` takes.
+
+        Examples
+        --------
+        >>> store.define_class("plasma cell") in store.classes()
+        True
         """
         return own_classes.define(self.directory, name, counts_as)

@@ -53,6 +53,7 @@ def calibrate(store: str | os.PathLike[str], healthy: Collection[str]) -> pd.Dat
     Parameters
     ----------
     store : str or path
+        Has the analysed samples, and keeps the rates.
     healthy : collection of str
         The names of analysed samples, with 300 white cells or more between them. If it is empty, the models' own
         rates hold again.
@@ -62,6 +63,15 @@ def calibrate(store: str | os.PathLike[str], healthy: Collection[str]) -> pd.Dat
     DataFrame
         For the model, and the built-in one too if that is another: `model_version`, `cells`, and the percentage of
         healthy cells that are taken for blasts or promyelocytes, as `suspect_pct` and `suspect_pct_before`.
+
+    Examples
+    --------
+    >>> import smearflow
+    >>> smearflow.calibrate("results", ["p7"])
+    Traceback (most recent call last):
+    smearflow.errors.InputError: These samples have 2 white cells, and 300 are needed. Name more.
+    >>> smearflow.calibrate("results", []).empty  # back to the model's own rates
+    True
     """
     opened = open_store(store)
     names = [healthy] if isinstance(healthy, str) else list(healthy)
