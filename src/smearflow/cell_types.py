@@ -48,6 +48,15 @@ COLOURS = {
 def members(label: str) -> tuple[str, ...]:
     """The types that a label allows: itself, or all of a coarse label's.
 
+    Parameters
+    ----------
+    label : str
+        One of LABELS or of COARSE. Any other name stands for itself.
+
+    Returns
+    -------
+    tuple of str
+
     Examples
     --------
     >>> members("neutrophil"), members("blast")
@@ -102,6 +111,15 @@ ANALYSER_CODES = {
 def spelling(name: str) -> str:
     """Lower case, with underscores between the words.
 
+    Parameters
+    ----------
+    name : str
+        As a person wrote it. Whatever is no letter or digit parts two words.
+
+    Returns
+    -------
+    str
+
     Examples
     --------
     >>> spelling("Blasts (25)")
@@ -117,6 +135,16 @@ def _stem(name: str) -> str:
 def type_named(name: str) -> str | None:
     """The label or coarse label that a user's name for a cell type stands for, if any.
 
+    Parameters
+    ----------
+    name : str
+        In any case, singular or plural, with or without "cell".
+
+    Returns
+    -------
+    str or None
+        One of LABELS or of COARSE.
+
     Examples
     --------
     >>> type_named("Myeloblasts"), type_named("Smudge cells"), type_named("ward 4")
@@ -127,6 +155,15 @@ def type_named(name: str) -> str | None:
 
 def names_a_type(name: str) -> bool:
     """Whether a name is that of a kind of cell, even one that has no label here.
+
+    Parameters
+    ----------
+    name : str
+        Such as a folder's name, in any case, singular or plural.
+
+    Returns
+    -------
+    bool
 
     Examples
     --------

@@ -39,7 +39,17 @@ class Extension:
 
 
 def installed(kind: Kind) -> list[str]:
-    """The names in the entry point group `smearflow.<kind>`."""
+    """The names in the entry point group `smearflow.<kind>`.
+
+    Parameters
+    ----------
+    kind : {"segmenters", "features", "estimators"}
+
+    Returns
+    -------
+    list of str
+        Sorted.
+    """
     return sorted(entry_points(group=f"smearflow.{kind}").names)
 
 
@@ -49,7 +59,13 @@ def folders() -> list[str]:
 
 
 def search_also(folders: Iterable[str]) -> None:
-    """Import from these folders too. They come last, so they cannot shadow an installed package."""
+    """Import from these folders too. They come last, so they cannot shadow an installed package.
+
+    Parameters
+    ----------
+    folders : iterable of str
+        As `folders` gave them in the process that planned the run.
+    """
     sys.path.extend(folder for folder in folders if folder not in sys.path)
 
 

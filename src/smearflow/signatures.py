@@ -17,6 +17,11 @@ def spread[R](function: Callable[..., R]) -> Callable[..., R]:
     function : callable
         Receives the dataclass, built from its caller's arguments.
 
+    Returns
+    -------
+    callable
+        Takes the fields, with the dataclass's defaults.
+
     Examples
     --------
     >>> @dataclasses.dataclass

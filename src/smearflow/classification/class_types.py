@@ -14,6 +14,17 @@ OwnClasses = Mapping[str, str | None]  # a laboratory's own classes, each with i
 def type_of(name: str, own_classes: OwnClasses) -> str | None:
     """The label or coarse label that a class counts as, if any.
 
+    Parameters
+    ----------
+    name : str
+        One of the laboratory's own classes, or any usual name of a cell type.
+    own_classes : dict
+        The laboratory's own classes, each with its built-in type or None.
+
+    Returns
+    -------
+    str or None
+
     Examples
     --------
     >>> type_of("Lymphoblasts", {}), type_of("hairy cell", {"hairy cell": "lymphocyte"}), type_of("AML", {})
@@ -23,7 +34,25 @@ def type_of(name: str, own_classes: OwnClasses) -> str | None:
 
 
 def membership(classes: Iterable[str], own_classes: OwnClasses) -> Array:
-    """(classes, LABELS) of bool: the built-in labels that each class allows."""
+    """The built-in labels that each class allows.
+
+    Parameters
+    ----------
+    classes : iterable of str
+        A model's classes.
+    own_classes : dict
+        The laboratory's own classes, each with its built-in type or None.
+
+    Returns
+    -------
+    (classes, 14) bool array
+        A column for each of LABELS. A class that maps to no type allows none.
+
+    Examples
+    --------
+    >>> membership(["neutrophil", "blast", "AML"], {}).sum(axis=1).tolist()
+    [2, 1, 0]
+    """
     return np.array([np.isin(LABELS, members(type_of(name, own_classes) or "")) for name in classes])
 
 
@@ -50,6 +79,13 @@ def in_builtin_terms(
         An index of `LABELS`.
     confidence : (cells,) array
     probabilities : (cells, 14) array
+
+    Examples
+    --------
+    >>> band = np.eye(14)[[LABELS.index("band_neutrophil")]]
+    >>> label, _, _ = in_builtin_terms(membership(["neutrophil"], {}), np.array([0]), np.ones((1, 1)), band)
+    >>> LABELS[label[0]]
+    'band_neutrophil'
     """
     has_type = allows.any(axis=1)
     within = (allows | ~has_type[:, None]) * (builtin_probabilities[:, None] + 1e-9)

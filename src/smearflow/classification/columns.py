@@ -21,7 +21,24 @@ CROP = "crop"  # JPEG
 
 
 def of_network(embeddings: Array, probabilities: Array) -> pd.DataFrame:
-    """The built-in classifier's outputs for some cells, as the columns EMBEDDING and BUILTIN_PROBABILITIES."""
+    """The built-in classifier's outputs for some cells, as the columns EMBEDDING and BUILTIN_PROBABILITIES.
+
+    Parameters
+    ----------
+    embeddings : (cells, EMBEDDING_SIZE) array
+    probabilities : (cells, 14) array
+        Of each of LABELS, from 0 to 1.
+
+    Returns
+    -------
+    DataFrame
+        A row for each cell.
+
+    Examples
+    --------
+    >>> of_network(np.zeros(EMBEDDING_SIZE), np.eye(14)[LABELS.index("blast")]).builtin_blast.tolist()
+    [1.0]
+    """
     values = np.hstack([embeddings.reshape(-1, EMBEDDING_SIZE), probabilities.reshape(-1, len(LABELS))])
     return pd.DataFrame(values, columns=EMBEDDING + BUILTIN_PROBABILITIES)
 
@@ -71,7 +88,28 @@ def _is_users(family: str) -> bool:
 
 
 def expand(wanted: Iterable[str]) -> list[str]:
-    """Column names, from groups, feature sets, families, and names with * or ? in them."""
+    """Column names, from groups, feature sets, families, and names with * or ? in them.
+
+    Parameters
+    ----------
+    wanted : iterable of str
+        A group is a key of GROUPS. A family may be a user's own.
+
+    Returns
+    -------
+    list of str
+        In the order asked for, each once.
+
+    Raises
+    ------
+    InputError
+        If a name matches no column.
+
+    Examples
+    --------
+    >>> expand(["*_solidity"])
+    ['nucleus_solidity', 'cytoplasm_solidity', 'cell_solidity']
+    """
     everything, found = feature_set("full").index.tolist(), []
     for name in wanted:
         if name in ("standard", "full") or _is_users(name):
@@ -86,7 +124,25 @@ def expand(wanted: Iterable[str]) -> list[str]:
 
 
 def covering_set(columns: Iterable[str], wanted: Iterable[str]) -> str:
-    """The feature set to measure for some columns: `standard`, the families of any that it lacks, and users' own."""
+    """The feature set to measure for some columns: `standard`, the families of any that it lacks, and users' own.
+
+    Parameters
+    ----------
+    columns : iterable of str
+        From `expand(wanted)`.
+    wanted : iterable of str
+        What was asked for. Only users' families are taken from it.
+
+    Returns
+    -------
+    str
+        A name that `features.sets.feature_set` takes.
+
+    Examples
+    --------
+    >>> covering_set(["cell_area_um2"], [])
+    'standard'
+    """
     beyond = set(columns) - set(feature_set("standard").index)
     families = {column.family for column in feature_set("full").columns if column.name in beyond}
     return feature_set(",".join(["standard", *families, *filter(_is_users, wanted)])).name

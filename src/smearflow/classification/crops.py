@@ -16,12 +16,48 @@ _PADDING, _RINGING = 225, 6  # the grey past an image's edge, and how far JPEG m
 
 
 def stored_crop(rgb: Rgb, x: float, y: float, px_per_um: float) -> bytes:
-    """The square round a point, in pixels, as a store keeps it: JPEG, and grey past the image's edge."""
+    """The square round a point, in pixels, as a store keeps it: JPEG, and grey past the image's edge.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    x, y : float
+        The cell's centre, in pixels.
+    px_per_um : float
+        The image's scale, in px/µm.
+
+    Returns
+    -------
+    bytes
+        A square of CROP_UM µm a side, resampled to 128 × 128 pixels.
+
+    Examples
+    --------
+    >>> crop = stored_crop(np.zeros((400, 400, 3), np.uint8), 0, 0, px_per_um=10)
+    >>> decoded([crop])[0, [0, -1], [0, -1], 0].tolist()  # outside the image, and inside
+    [225, 0]
+    """
     return jpeg(square_around(rgb, float(x), float(y), CROP_UM * px_per_um, CROP_PX, mirror=False), _QUALITY)
 
 
 def decoded(crops: Iterable[bytes]) -> Array:
-    """Stored crops as one (cells, 128, 128, 3) array."""
+    """Stored crops as one (cells, 128, 128, 3) array.
+
+    Parameters
+    ----------
+    crops : iterable of bytes
+        From `stored_crop`.
+
+    Returns
+    -------
+    (cells, 128, 128, 3) uint8 array
+        RGB, still grey past the image's edge.
+
+    Examples
+    --------
+    >>> decoded([jpeg(np.zeros((128, 128, 3), np.uint8))] * 2).shape
+    (2, 128, 128, 3)
+    """
     return np.array([imagecodecs.jpeg_decode(crop) for crop in crops], np.uint8).reshape(-1, CROP_PX, CROP_PX, 3)
 
 
@@ -45,7 +81,23 @@ def _mirrored(crop: Rgb) -> Rgb:
 
 
 def for_classifier(crops: Iterable[bytes]) -> Array:
-    """Stored crops as the built-in classifier takes them: a (cells, 128, 128, 3) array, mirrored past the edge."""
+    """Stored crops as the built-in classifier takes them: mirrored past the image's edge.
+
+    Parameters
+    ----------
+    crops : iterable of bytes
+        From `stored_crop`.
+
+    Returns
+    -------
+    (cells, 128, 128, 3) uint8 array
+
+    Examples
+    --------
+    >>> crop = stored_crop(np.zeros((400, 400, 3), np.uint8), 0, 0, px_per_um=10)
+    >>> int(for_classifier([crop])[0, 0, 0, 0])
+    0
+    """
     pictures = decoded(crops)
     for picture in pictures:
         picture[:] = _mirrored(picture)

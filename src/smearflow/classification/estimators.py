@@ -67,5 +67,20 @@ ESTIMATORS: dict[str, Callable[[], Any]] = {
 
 
 def scaled(*steps: Any) -> Pipeline:
-    """A pipeline that fills missing values with the median and standardises, and then runs the steps."""
+    """A pipeline that fills missing values with the median and standardises, and then runs the steps.
+
+    Parameters
+    ----------
+    *steps : scikit-learn transformers, and perhaps an estimator last
+
+    Returns
+    -------
+    sklearn.pipeline.Pipeline
+        Not yet fitted.
+
+    Examples
+    --------
+    >>> scaled().fit_transform([[1.0], [float("nan")], [3.0]]).ravel().round(2).tolist()
+    [-1.22, 0.0, 1.22]
+    """
     return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler(), *steps)

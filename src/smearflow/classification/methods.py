@@ -189,6 +189,11 @@ def method(name: str, changes: Mapping[str, Any] | None = None) -> Method:
         New values of its parts, which may be text as a command line gives them. One that would have no effect is
         refused.
 
+    Returns
+    -------
+    Method
+        Checked, and not yet fitted.
+
     Examples
     --------
     >>> method("selected-svm", {"features": "embedding", "select": "20"}).parts()["select"]

@@ -30,13 +30,42 @@ _TRUSTED = ("smearflow.classification.", "sklearn.", "numpy.dtype", "numpy.rando
 
 
 def describe_image(network: shipped.Network, rgb: Rgb) -> Array:
-    """A backbone's features of a whole image, as a vector."""
+    """A backbone's features of a whole image, as a vector.
+
+    Parameters
+    ----------
+    network : Network
+        A backbone, exported to ONNX.
+    rgb : (height, width, 3) uint8 array
+        At any scale. It is resized to a square of WHOLE_IMAGE_PX pixels.
+
+    Returns
+    -------
+    (features,) float array
+    """
     features: Array = network(resize(rgb, WHOLE_IMAGE_PX, WHOLE_IMAGE_PX)[None])[0][0]
     return features
 
 
 def image_columns(vectors: list[Array]) -> pd.DataFrame:
-    """A table of inputs, from one (images, features) array for each backbone."""
+    """A table of inputs, from one (images, features) array for each backbone.
+
+    Parameters
+    ----------
+    vectors : list of (images, features) arrays
+        The backbones may differ in their numbers of features.
+
+    Returns
+    -------
+    DataFrame
+        A row for each image, and the columns `cnnBACKBONE_FEATURE`, both numbered from 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> image_columns([np.zeros((5, 2)), np.zeros((5, 1))]).columns.tolist()
+    ['cnn0_0', 'cnn0_1', 'cnn1_0']
+    """
     return pd.concat([pd.DataFrame(values).add_prefix(f"cnn{index}_") for index, values in enumerate(vectors)], axis=1)
 
 
@@ -51,6 +80,23 @@ def own_types(content: bytes, *, users_estimator: bool = False) -> list[str]:
     """The types in a skops file that skops does not know, once they are found safe to load.
 
     Those are ours and scikit-learn's, and with `users_estimator` any installed subclass of `BaseEstimator`.
+
+    Parameters
+    ----------
+    content : bytes
+        The file.
+    users_estimator : bool
+        Whether the model's method names an estimator of the user's.
+
+    Returns
+    -------
+    list of str
+        Dotted names, for skops to take as `trusted`.
+
+    Raises
+    ------
+    InputError
+        If any other type is among them.
     """
     names: list[str] = skops.io.get_untrusted_types(data=content)
     for name in names:
@@ -60,7 +106,22 @@ def own_types(content: bytes, *, users_estimator: bool = False) -> list[str]:
 
 
 def must_be_refitted(files: Mapping[str, bytes]) -> bool:
-    """Whether these are of an `adapt` model that smearflow 0.1 stored without the classifier that it was fitted on."""
+    """Whether these are of an `adapt` model that smearflow 0.1 stored without the classifier that it was fitted on.
+
+    Parameters
+    ----------
+    files : mapping
+        By name, the content of each of a registered model's files.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> must_be_refitted({DESCRIPTION: b'{"method": {"estimator": "adapt"}}'})
+    True
+    """
     return json.loads(files[DESCRIPTION])["method"]["estimator"] == ADAPT and CLASSIFIER not in files
 
 

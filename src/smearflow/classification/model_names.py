@@ -12,7 +12,19 @@ _ADDRESS = re.compile(rf"(?:models:/)?(?P<name>{_NAME})(?:/(?P<version>\d{{1,9}}
 
 
 def check_new(name: str) -> None:
-    """Raise `InputError` unless a model may be registered under this name."""
+    """Raise `InputError` unless a model may be registered under this name.
+
+    Parameters
+    ----------
+    name : str
+        Up to 100 letters, digits, spaces, dots, dashes and underscores, and not "builtin".
+
+    Examples
+    --------
+    >>> check_new("ourlab/2")
+    Traceback (most recent call last):
+    smearflow.errors.InputError: A model cannot be named 'ourlab/2'...
+    """
     if name == builtin.NAME or not re.fullmatch(_NAME, name):
         raise InputError(
             f"A model cannot be named {name!r}. Use letters, digits, spaces, dots, dashes and underscores."

@@ -30,6 +30,11 @@ def vote_weights(probabilities: Array, cell_types: tuple[str, ...]) -> Array:
     cell_types : tuple of str
         The types that vote.
 
+    Returns
+    -------
+    (cells,) float array
+        From 0 to 1. A very small weight becomes 0.
+
     Examples
     --------
     >>> vote_weights(np.eye(14)[[LABELS.index("blast"), LABELS.index("monocyte")]], ("blast",)).tolist()

@@ -55,6 +55,11 @@ def load(content: bytes, trusted: list[str]) -> Any:
         The file.
     trusted : list of str
         The types that skops may load besides its own.
+
+    Returns
+    -------
+    estimator
+        As it was fitted.
     """
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         schema = json.loads(archive.read(_SCHEMA))

@@ -57,6 +57,7 @@ def copy_pairs(thumbprints: Iterable[str], group: Array) -> Array:
     Parameters
     ----------
     thumbprints : iterable of str
+        From `thumbprint`, for n pictures.
     group : (n,) int array
         Only pictures with the same number are compared.
 
@@ -64,6 +65,12 @@ def copy_pairs(thumbprints: Iterable[str], group: Array) -> Array:
     -------
     (pairs, 2) int array
         Positions, the lower one first.
+
+    Examples
+    --------
+    >>> a, b = np.random.default_rng(0).integers(0, 200, (2, 12, 12, 3), np.uint8)
+    >>> copy_pairs([thumbprint(a), thumbprint(b), thumbprint(a + 1)], np.zeros(3, int)).tolist()
+    [[0, 2]]
     """
     means = _means(thumbprints)
     probes = np.column_stack([group * (_SAME_WITHIN + 1.0), means[:, _PROBES]])
@@ -87,6 +94,12 @@ def likeness(thumbprint: str, others: Iterable[str], *, turned: bool = False) ->
     Returns
     -------
     (n,) bool array
+
+    Examples
+    --------
+    >>> a, b = np.random.default_rng(0).integers(0, 200, (2, 12, 12, 3), np.uint8)
+    >>> likeness(thumbprint(a), [thumbprint(a + 40), thumbprint(b)]).tolist()
+    [True, False]
     """
     grid = _means([thumbprint]).reshape(_SIDE, _SIDE)
     means = _means(others)

@@ -14,7 +14,19 @@ _CENTRAL_SHARE, _CENTRAL_UM = 0.2, (6.5, 7.5)
 
 
 def check(rule: str) -> None:
-    """Raise `InputError` unless `rule` is one of `RULES`."""
+    """Raise `InputError` unless `rule` is one of `RULES`.
+
+    Parameters
+    ----------
+    rule : str
+        "auto", "central" or "all".
+
+    Examples
+    --------
+    >>> check("most")
+    Traceback (most recent call last):
+    smearflow.errors.InputError: There is no way to count called 'most'. Choose among auto, central, all.
+    """
     if rule not in RULES:
         raise InputError(f"There is no way to count called {rule!r}. Choose among {', '.join(RULES)}.")
 
@@ -23,6 +35,18 @@ def is_analyser_sized(width: int, height: int, px_per_um: float) -> bool:
     """Whether a picture, of a size in pixels, can be meant to show one cell.
 
     Analysers save squares a few cells wide, and data sets cut a cell to its box. A camera's field is wider, or oblong.
+
+    Parameters
+    ----------
+    width, height : int
+        In pixels.
+    px_per_um : float
+        The image's scale, in px/µm.
+
+    Returns
+    -------
+    bool
+        True up to 28 µm a side, and up to 46 µm if the picture is nearly square.
 
     Examples
     --------
@@ -44,6 +68,17 @@ def central(x: Array, y: Array, width: int, height: int, px_per_um: float) -> Ar
     width, height : int
         The image's size in pixels.
     px_per_um : float
+        The image's scale, in px/µm.
+
+    Returns
+    -------
+    (n,) bool array
+        The nearest cell is central only within 6.5 to 7.5 µm, by the image's size.
+
+    Examples
+    --------
+    >>> central(np.array([40, 185]), np.array([40, 175]), 360, 360, px_per_um=10).tolist()
+    [False, True]
     """
     distance = np.hypot(x - width / 2, y - height / 2)
     near = distance / px_per_um < np.clip(_CENTRAL_SHARE * min(width, height) / px_per_um, *_CENTRAL_UM)
@@ -62,6 +97,10 @@ def counted(rule: str | Array, layout: str | Array, central: Array, whole: Array
         `SINGLE_CELL` or `FIELD`.
     central, whole : (n,) bool arrays
         Whether each cell is at its image's centre, and whether the edge leaves it uncut.
+
+    Returns
+    -------
+    (n,) bool array
 
     Examples
     --------

@@ -24,6 +24,13 @@ def to_review(cells: pd.DataFrame, fit: ScreenFit) -> pd.Series:
     Returns
     -------
     Series of bool
+
+    Examples
+    --------
+    >>> fit = ScreenFit(0.2, 0.9, suspect_rate=0.01, sure_rate=0.001, promyelocyte_rate=0.01, sensitivity=0.9)
+    >>> cells = pd.DataFrame({"label": "lymphocyte", "p_blast": [0.1, 0.3, 0.3], "counted": [True, True, False]})
+    >>> to_review(cells.assign(p_promyelocyte=0.0, repeat=False, corrected_by=None), fit).tolist()
+    [False, True, False]
     """
     counted_suspect = cells.counted & is_suspect(cells, fit.review_from)
     sure = ~cells["repeat"] & (immaturity(cells) >= fit.sure_from)
@@ -48,6 +55,14 @@ def tally(cells: pd.DataFrame, samples: pd.Index, fit: ScreenFit) -> pd.DataFram
         counted white cells that no person has classified. `blast_bound` is the highest percentage of blasts and
         promyelocytes that is not ruled out, at 97.5%: it counts unreviewed monocytes with them, and allows for those
         that the classifier misses in a hard patient.
+
+    Examples
+    --------
+    >>> fit = ScreenFit(0.2, 0.9, suspect_rate=0.01, sure_rate=0.001, promyelocyte_rate=0.01, sensitivity=1.0)
+    >>> cell = {"sample_id": "a", "label": "lymphocyte", "p_blast": 0.0, "p_promyelocyte": 0.0, "counted": True}
+    >>> cells = pd.DataFrame([cell] * 200).assign(corrected_by=None, unfamiliar=False, to_review=False)
+    >>> tally(cells, pd.Index(["a"]), fit).blast_bound.round(2).tolist()  # Clopper and Pearson's, for 0 of 200
+    [1.83]
     """
     sample = samples.get_indexer(cells.sample_id)
 

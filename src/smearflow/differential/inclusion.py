@@ -48,6 +48,10 @@ def why_not_counted(cells: pd.DataFrame) -> Array:
         In the order in which they were found. Of each cell: `x` and `y` in pixels, `whole`, `central`, `label` and
         `landmarks_um`. Of its image: `sample_id`, `image_id`, `region`, `kind`, `layout`, `pixel_size_um`, and the
         options `count` and `max_cells`.
+
+    Returns
+    -------
+    (cells,) object array of str
     """
     rule = cells["count"].where(cells.kind == regions.IMAGE, "all").to_numpy()
     whole = cells.whole.to_numpy()

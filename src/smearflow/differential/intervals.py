@@ -30,7 +30,26 @@ def exact_interval(hits: ArrayLike, total: ArrayLike) -> tuple[Array, Array]:
 
 
 def share_columns(name: str, hits: Array, total: Array) -> dict[str, Array]:
-    """`name_pct`, which is null without cells, and its interval `name_low` to `name_high`."""
+    """`name_pct`, which is null without cells, and its interval `name_low` to `name_high`.
+
+    Parameters
+    ----------
+    name : str
+        With which the columns' names begin.
+    hits, total : (samples,) int arrays
+        Cells of one type, and all the cells counted.
+
+    Returns
+    -------
+    dict of (samples,) float arrays
+        Percentages, from 0 to 100. The interval is Clopper and Pearson's, at 95%.
+
+    Examples
+    --------
+    >>> columns = share_columns("blast", np.array([5]), np.array([100]))
+    >>> {name: round(values.item(), 1) for name, values in columns.items()}
+    {'blast_pct': 5.0, 'blast_low': 1.6, 'blast_high': 11.3}
+    """
     low, high = exact_interval(hits, total)
     return {
         f"{name}_pct": 100 * hits / np.where(total > 0, total, np.nan),

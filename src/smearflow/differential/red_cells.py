@@ -22,7 +22,27 @@ _CLUMPED_SHARE, _CLUMPED_NUMBER = 0.2, 5  # of platelets, above both of which th
 
 
 def tally(red: Columns, platelets: Columns) -> list[float]:
-    """The `TALLIES` of one image, from its red cells and platelets. Shapes and sizes are those of the free cells."""
+    """The `TALLIES` of one image, from its red cells and platelets. Shapes and sizes are those of the free cells.
+
+    Parameters
+    ----------
+    red : dict of arrays
+        With `x`, `diameter_um`, `counted_as` and `free`, as `red_cells.tables.red_cells` gives them.
+    platelets : dict of arrays
+        With `x` and `in_clump`.
+
+    Returns
+    -------
+    list of float
+        Counts, but for the sum of the diameters in µm and that of their squares in µm².
+
+    Examples
+    --------
+    >>> red = {"x": [5, 90], "diameter_um": [7, 8], "counted_as": ["normal"] * 2, "free": [True, False]}
+    >>> platelets = {"x": np.array([40]), "in_clump": np.array([False])}
+    >>> tally({name: np.array(values) for name, values in red.items()}, platelets)[:6]
+    [2.0, 1.0, 0.0, 7.0, 49.0, 1.0]
+    """
     diameters, shapes = red["diameter_um"][red["free"]].astype(float), red["counted_as"][red["free"]]
     totals = [len(red["x"]), len(platelets["x"]), platelets["in_clump"].sum(), diameters.sum(), diameters @ diameters]
     return [float(value) for value in (*totals, *(shapes[:, None] == SHAPES).sum(axis=0))]
@@ -57,6 +77,12 @@ def summary(tallies: pd.DataFrame, estimated: pd.Series) -> pd.DataFrame:
     DataFrame
         For each shape a percentage and its interval, which are null with too few cells unless the shape is raised;
         `red_SHAPE_grade`, which is empty unless it is; and `red_findings`, in words.
+
+    Examples
+    --------
+    >>> tallies = pd.DataFrame(0, ["p7"], TALLIES).assign(n_red_cells=1000, n_normal=900, n_teardrop=100)
+    >>> summary(tallies, pd.Series([False])).red_teardrop_pct.tolist()
+    [10.0]
     """
     sums = {str(name): values.to_numpy() for name, values in tallies.items()}
     unscaled = estimated.to_numpy(bool)

@@ -38,12 +38,41 @@ class Share(NamedTuple):
 
 
 def least_cells(shape: str) -> int:
-    """The free red cells without which a shape is not said to be absent."""
+    """The free red cells without which a shape is not said to be absent.
+
+    Parameters
+    ----------
+    shape : str
+        One of `red_cells.SHAPES`, other than "normal".
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> least_cells("schistocyte"), least_cells("teardrop")
+    (1000, 200)
+    """
     return LEAST_FOR_SCHISTOCYTES if shape == "schistocyte" else LEAST_FREE_CELLS
 
 
 def state(shape: str, share: Share, n_free: int) -> str:
     """What can be said of one shape among `n_free` cells. A finding needs no least number; its absence does.
+
+    Parameters
+    ----------
+    shape : str
+        One of `red_cells.SHAPES`, other than "normal".
+    share : Share
+        Its percentage of the free red cells, and the ends of the 95% interval.
+    n_free : int
+        The red cells that lie free.
+
+    Returns
+    -------
+    str
+        RAISED, POSSIBLY_RAISED, NOT_RAISED or TOO_FEW.
 
     Examples
     --------
@@ -62,6 +91,18 @@ def state(shape: str, share: Share, n_free: int) -> str:
 
 def grade(shape: str, pct: float) -> str:
     """The grade of a raised shape at a percentage.
+
+    Parameters
+    ----------
+    shape : str
+        One of `red_cells.SHAPES`, other than "normal".
+    pct : float
+        Of the free red cells, from 0 to 100.
+
+    Returns
+    -------
+    {"2+", "3+"}
+        Moderate, or many.
 
     Examples
     --------
@@ -84,6 +125,16 @@ def findings(shares: Mapping[str, Share], n_free: int) -> list[str]:
         By abnormal shape, for those that were measured.
     n_free : int
         The red cells that lie free.
+
+    Returns
+    -------
+    list of str
+        The raised shapes, the possibly raised ones, and then what could not be judged.
+
+    Examples
+    --------
+    >>> findings({"schistocyte": Share(0, 0, 0.2)}, 2000)
+    ['No red cell shape is raised.']
     """
     states = {shape: state(shape, share, n_free) for shape, share in shares.items()}
     notes = []

@@ -27,7 +27,27 @@ _SEAM_UM = 3.0
 
 
 def landmarks(cell: complex, points: Array, px_per_um: float) -> Array:
-    """The offsets from a white cell to the nearest of its picture's points, nearest first, as x, y, x, y, ..."""
+    """The offsets from a white cell to the nearest of its picture's points, nearest first, as x, y, x, y, ...
+
+    Parameters
+    ----------
+    cell : complex
+        The white cell's centre as x + iy, in pixels.
+    points : (n,) complex array
+        The red cells' and platelets' centres, in pixels.
+    px_per_um : float
+        The image's scale, in px/µm.
+
+    Returns
+    -------
+    (2 × min(n, 32),) float32 array
+        In µm.
+
+    Examples
+    --------
+    >>> landmarks(100 + 100j, np.array([100 + 300j, 200 + 100j]), px_per_um=10).tolist()
+    [10.0, 0.0, 0.0, 20.0]
+    """
     offsets = ((points - cell) / px_per_um).astype(np.complex64)
     return offsets[np.argsort(np.abs(offsets))[:_LANDMARKS]].view(np.float32)
 
@@ -108,7 +128,26 @@ def _are_one(a: Array, b: Array, corners_a: Array, corners_b: Array, least_evide
 
 
 def photographed_before(surroundings: list[Array], image: Array) -> Array:
-    """For one sample's cells, in order: whether an earlier one, from another image, is the same cell."""
+    """For one sample's cells, in order: whether an earlier one, from another image, is the same cell.
+
+    Parameters
+    ----------
+    surroundings : list of float32 arrays
+        Each cell's `landmarks`, in µm. A cell with fewer than five is never a repeat.
+    image : (cells,) int array
+        A number for each cell's image.
+
+    Returns
+    -------
+    (cells,) bool array
+
+    Examples
+    --------
+    >>> points = np.random.default_rng(0).uniform(-25, 25, (2, 60)).view(complex)
+    >>> here, elsewhere = (landmarks(0, own, px_per_um=1) for own in points)
+    >>> photographed_before([here, elsewhere, here], np.arange(3)).tolist()
+    [False, False, True]
+    """
     repeat = np.zeros(len(surroundings), bool)
     usable = np.flatnonzero([len(flat) >= 2 * _LEAST_LANDMARKS for flat in surroundings])
     if len(set(image[usable])) < 2:
@@ -127,7 +166,24 @@ def photographed_before(surroundings: list[Array], image: Array) -> Array:
 
 
 def across_seams(points_um: Array, region: Array) -> Array:
-    """For one slide's cells, in the order of their regions: whether an earlier region has the same cell."""
+    """For one slide's cells, in the order of their regions: whether an earlier region has the same cell.
+
+    Parameters
+    ----------
+    points_um : (cells, 2) float array
+        x and y on the slide. Two within 3 µm, of different regions, are one cell.
+    region : (cells,) int array
+        The region that found each.
+
+    Returns
+    -------
+    (cells,) bool array
+
+    Examples
+    --------
+    >>> across_seams(np.array([[199.5, 50], [200.5, 50], [250, 50]]), np.array([1, 2, 2])).tolist()
+    [False, True, False]
+    """
     repeat = np.zeros(len(points_um), bool)
     pairs = KDTree(points_um).query_pairs(_SEAM_UM, output_type="ndarray")
     repeat[pairs[region[pairs[:, 0]] != region[pairs[:, 1]], 1]] = True

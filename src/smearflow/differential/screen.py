@@ -45,7 +45,22 @@ class Verdict(NamedTuple):
 
 
 def suspicious(cells: pd.DataFrame) -> pd.Series:
-    """The cells that a page shows first: those to review, and the blasts and promyelocytes."""
+    """The cells that a page shows first: those to review, and the blasts and promyelocytes.
+
+    Parameters
+    ----------
+    cells : DataFrame
+        With `label` and `to_review`.
+
+    Returns
+    -------
+    Series of bool
+
+    Examples
+    --------
+    >>> suspicious(pd.DataFrame({"label": ["blast", "monocyte"], "to_review": False})).tolist()
+    [True, False]
+    """
     return cells.to_review | cells.label.isin(IMMATURE)
 
 

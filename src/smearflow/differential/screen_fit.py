@@ -66,17 +66,61 @@ class ScreenFit:
 
 @cache
 def builtin_fit() -> ScreenFit:
-    """The fit that is stored in the shipped classifier."""
+    """The fit that is stored in the shipped classifier.
+
+    Returns
+    -------
+    ScreenFit
+
+    Examples
+    --------
+    >>> 0 < builtin_fit().review_from <= builtin_fit().sure_from < 1
+    True
+    """
     return ScreenFit.from_json(shipped.load(shipped.CLASSIFIER).metadata[METADATA_KEY])
 
 
 def immaturity(cells: pd.DataFrame) -> pd.Series:
-    """Each cell's probability of being a blast or a promyelocyte, from `p_blast` and `p_promyelocyte`."""
+    """Each cell's probability of being a blast or a promyelocyte, from `p_blast` and `p_promyelocyte`.
+
+    Parameters
+    ----------
+    cells : DataFrame
+        With those two columns.
+
+    Returns
+    -------
+    Series of float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> immaturity(pd.DataFrame({"p_blast": [0.5], "p_promyelocyte": [0.25]})).tolist()
+    [0.75]
+    """
     return cells.p_blast + cells.p_promyelocyte
 
 
 def is_suspect(cells: pd.DataFrame, review_from: float) -> pd.Series:
-    """Whether each cell's `label` is blast or promyelocyte, or its immaturity reaches `review_from`."""
+    """Whether each cell's `label` is blast or promyelocyte, or its immaturity reaches `review_from`.
+
+    Parameters
+    ----------
+    cells : DataFrame
+        With `label`, `p_blast` and `p_promyelocyte`.
+    review_from : float
+        From 0 to 1. With infinity, the label alone decides.
+
+    Returns
+    -------
+    Series of bool
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"label": "monocyte", "p_blast": [0.1, 0.3], "p_promyelocyte": 0.0})
+    >>> is_suspect(cells, review_from=0.2).tolist()
+    [False, True]
+    """
     return cells.label.isin(IMMATURE) | (immaturity(cells) >= review_from)
 
 
@@ -217,6 +261,12 @@ def with_own_false_calls(fitted: ScreenFit, healthy_cells: pd.DataFrame) -> Scre
     Returns
     -------
     ScreenFit
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"label": "lymphocyte", "p_blast": [0.0] * 494 + [0.6] * 4, "p_promyelocyte": 0.0})
+    >>> with_own_false_calls(builtin_fit(), cells).suspect_rate  # Laplace's rule: (4 + 1) / (498 + 2)
+    0.01
     """
     return replace(
         fitted,

@@ -188,10 +188,20 @@ def parse(content: bytes, location: str) -> Settings:
     location : str
         What to call the file in a message.
 
+    Returns
+    -------
+    Settings
+        With the default for whatever the file leaves out.
+
     Raises
     ------
     InputError
         If it is no TOML, or has a key or value that means nothing here.
+
+    Examples
+    --------
+    >>> parse(b"least_cells = 200", "settings.toml").least_cells
+    200
     """
     try:
         return Settings.model_validate(tomllib.loads(content.decode("utf-8-sig")))

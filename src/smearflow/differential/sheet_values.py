@@ -25,6 +25,11 @@ def age_years(value: object) -> float:
     value : str or float
         Years, or numbers with the units years, months, weeks or days.
 
+    Returns
+    -------
+    float
+        From 0 to 125. Anything else raises `InputError`.
+
     Examples
     --------
     >>> age_years("2,5"), age_years("18 months"), age_years("1y 6m")
@@ -46,6 +51,12 @@ def wbc(value: object) -> float:
     Parameters
     ----------
     value : str or float
+        With a decimal point or comma, and with or without its unit.
+
+    Returns
+    -------
+    float
+        Above 0 and below 1,000. Anything else raises `InputError`.
 
     Examples
     --------
@@ -61,6 +72,15 @@ def wbc(value: object) -> float:
 
 def yes_or_no(value: object) -> bool:
     """The meaning of `yes`, `no`, `true`, `false`, `1` or `0`.
+
+    Parameters
+    ----------
+    value : str, number or bool
+        In any case. `y`, `x` and `n` are understood too, and anything else raises `InputError`.
+
+    Returns
+    -------
+    bool
 
     Examples
     --------
@@ -78,6 +98,17 @@ READERS = {"age": age_years, "wbc": wbc, "wbc_includes_nrbc": yes_or_no}
 
 def known(said: Mapping[Any, Any], column: str) -> float:
     """One of `READERS`' columns of a stored row, or NaN. A store of format 1 may hold any text there.
+
+    Parameters
+    ----------
+    said : mapping
+        A sample's row of the sample sheet.
+    column : {"age", "wbc", "wbc_includes_nrbc"}
+
+    Returns
+    -------
+    float
+        Years, 10⁹/L, or 1 for yes and 0 for no.
 
     Examples
     --------

@@ -62,6 +62,13 @@ def with_second_opinion(own: pd.DataFrame, builtin: pd.DataFrame) -> pd.DataFram
     -------
     DataFrame
         `own`, made `inconclusive` where only it clears a sample, with the higher of the two bounds on blasts.
+
+    Examples
+    --------
+    >>> own = pd.DataFrame({"screen": [screen.NOT_FLAGGED], "reasons": "", "blast_bound": 2.0})
+    >>> builtin = own.assign(screen=screen.FLAGGED, blast_bound=30.0)
+    >>> with_second_opinion(own, builtin)[["screen", "blast_bound"]].values.tolist()
+    [['inconclusive', 30.0]]
     """
     overruled = (own.screen == screen.NOT_FLAGGED) & (builtin.screen != screen.NOT_FLAGGED)
     downgraded = (own.screen == screen.INCONCLUSIVE) & (builtin.screen == screen.FLAGGED)

@@ -28,7 +28,27 @@ class Figure:
 
 
 def accuracy(answers: Answers, labels: pd.Series) -> float:
-    """The share of right answers. Of several `labels` that are one class to the model, it names only the commonest."""
+    """The share of right answers. Of several `labels` that are one class to the model, it names only the commonest.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    labels : Series of str
+        The user's own labels, with at least the rows of `answers`.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> truth, said = pd.Series(["blast", "blast", "monocyte"]), pd.Series(["blast", "monocyte", "monocyte"])
+    >>> answers = Answers(truth, said, pd.get_dummies(said, dtype=float))
+    >>> round(accuracy(answers, truth), 2)
+    0.67
+    """
     own = labels[answers.truth.index]
     commonest = own.groupby(answers.truth).transform(lambda names: names.mode()[0])
     return float((answers.right & (own == commonest)).mean())
@@ -46,6 +66,17 @@ def on_cells(labels: pd.Series, new: Answers, present: Answers, own_classes: Own
         The laboratory's own classes, each with its built-in type or None.
     cells : str
         Words for these cells.
+
+    Returns
+    -------
+    list of Figure
+
+    Examples
+    --------
+    >>> truth, said = pd.Series(["blast", "blast", "monocyte"]), pd.Series(["blast", "monocyte", "monocyte"])
+    >>> answers = Answers(truth, said, pd.get_dummies(said, dtype=float))
+    >>> print(on_cells(truth, Answers(truth, truth, pd.DataFrame()), answers, {}, "cells")[1])
+    blast sensitivity 100.0% against 50.0% on their 2 blasts
     """
 
     def is_blast(names: pd.Series) -> pd.Series:
@@ -59,7 +90,25 @@ def on_cells(labels: pd.Series, new: Answers, present: Answers, own_classes: Own
 
 
 def on_samples(new: Answers, present: Answers) -> list[Figure]:
-    """The AUC, averaged over the classes; or the accuracy, if the samples are all of one class."""
+    """The AUC, averaged over the classes; or the accuracy, if the samples are all of one class.
+
+    Parameters
+    ----------
+    new, present : Answers
+        Of the new model and of the one in use, with a row for each of the same samples.
+
+    Returns
+    -------
+    list of Figure
+        Just one.
+
+    Examples
+    --------
+    >>> truth = pd.Series(["aml", "apl"])
+    >>> sure, guessing = (Answers(truth, truth, pd.get_dummies(truth) * weight) for weight in (1, 0))
+    >>> print(*on_samples(sure, guessing))
+    AUC 100.0% against 50.0% on 2 samples
+    """
     measured_on = f"{len(new.truth)} samples"
     if len(new.classes) < 2:
         return [Figure("accuracy", new.right.mean(), present.right.mean(), measured_on)]

@@ -32,7 +32,31 @@ class OutOfFold:
 def fit(
     method: Method, inputs: pd.DataFrame, labels: pd.Series, rows: Array, own_classes: OwnClasses | None = None
 ) -> Any:
-    """The method's estimator, fitted on some rows. `inputs` lacks the rows whose cell was not found."""
+    """The method's estimator, fitted on some rows. `inputs` lacks the rows whose cell was not found.
+
+    Parameters
+    ----------
+    method : Method
+        From `methods.method`.
+    inputs : DataFrame
+        The columns that the method reads, indexed by the rows of the label table.
+    labels : Series of str
+        The class of every row of the label table.
+    rows : int array
+        The rows to learn from.
+    own_classes : dict, optional
+        The laboratory's own classes, each with its built-in type or None.
+
+    Returns
+    -------
+    estimator
+        With scikit-learn's `predict`, `predict_proba` and `classes_`.
+
+    Raises
+    ------
+    InputError
+        If the cells that were found are of too few classes.
+    """
     found = inputs.index.intersection(pd.Index(rows))
     if labels[found].nunique() < (1 if method.from_builtin else 2):
         raise InputError(
@@ -44,7 +68,30 @@ def fit(
 
 
 def ask(estimator: Any, inputs: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """An estimator's answer for each row, and its probability of each class."""
+    """An estimator's answer for each row, and its probability of each class.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted scikit-learn classifier.
+    inputs : DataFrame
+        With the columns that it was fitted on. It may have no rows.
+
+    Returns
+    -------
+    said : Series of str
+        Indexed as `inputs`.
+    probabilities : DataFrame
+        A column for each class, from 0 to 1.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> inputs = pd.DataFrame({"cell_area_um2": [150, 160, 170, 70]})
+    >>> said, probabilities = ask(DummyClassifier().fit(inputs, ["blast"] * 3 + ["lymphocyte"]), inputs[:1])
+    >>> said[0], probabilities.blast.tolist()
+    ('blast', [0.75])
+    """
     classes = [str(name) for name in estimator.classes_]
     if not len(inputs):
         return pd.Series(dtype="str"), pd.DataFrame(columns=classes, dtype=float)
@@ -55,7 +102,25 @@ def ask(estimator: Any, inputs: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
 def cross_validate(
     method: Method, inputs: pd.DataFrame, labels: pd.Series, splits: Splits, own_classes: OwnClasses | None = None
 ) -> OutOfFold:
-    """Fit and ask on each fold. `inputs` lacks the rows whose cell was not found, and those count as wrong."""
+    """Fit and ask on each fold. `inputs` lacks the rows whose cell was not found, and those count as wrong.
+
+    Parameters
+    ----------
+    method : Method
+        From `methods.method`.
+    inputs : DataFrame
+        The columns that the method reads, indexed by the rows of the label table.
+    labels : Series of str
+        The class of every row of the label table.
+    splits : Splits
+        From `splits.divide`, with at least one fold.
+    own_classes : dict, optional
+        The laboratory's own classes, each with its built-in type or None.
+
+    Returns
+    -------
+    OutOfFold
+    """
     asked, stages = [], defaultdict(list)
     for train, test in splits.folds:
         estimator = fit(method, inputs, labels, train, own_classes)

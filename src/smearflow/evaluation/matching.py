@@ -40,6 +40,12 @@ def labelled_cell(cells: pd.DataFrame, label: pd.Series) -> int:
     -------
     int
         The cell's number, or 0 for none.
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"cell": [1, 2], "outline": [[0, 0, 9, 0, 0, 9], [20, 0, 29, 0, 20, 9]]})
+    >>> labelled_cell(cells, pd.Series({"x": 22, "y": 2}))
+    2
     """
     box, point = label.reindex(BOX).to_numpy(float), label[["x", "y"]].to_numpy(float)
     if cells.empty:
@@ -66,6 +72,13 @@ def against_mask(
         What was found, numbered.
     true_cells, true_nuclei : 2-D arrays
         Not zero where marked. The nuclei are scored only if any is.
+
+    Returns
+    -------
+    number : int
+        The cell that covers most of the true mask, or 0.
+    scores : dict
+        `cell_dice`, `cell_precision` and `cell_recall`, from 0 to 1, and `nucleus_*` likewise.
 
     Examples
     --------

@@ -29,6 +29,11 @@ def interval(right: pd.Series, unit: Array) -> tuple[float, float]:
     unit : array
         Each cell's patient.
 
+    Returns
+    -------
+    low, high : float
+        From 0 to 1.
+
     Examples
     --------
     >>> [round(end, 2) for end in interval(pd.Series([True] * 1000), np.arange(1000) // 100)]
@@ -60,7 +65,27 @@ def _binary(truth: Mask, said: Mask) -> dict[str, float]:
 
 
 def of_stage(name: str, truth: Array, said: Array) -> dict[str, float]:
-    """The figures of one stage of a cascade, named `stage_NAME_*`, from its true and given answers."""
+    """The figures of one stage of a cascade, named `stage_NAME_*`, from its true and given answers.
+
+    Parameters
+    ----------
+    name : str
+        The stage's.
+    truth, said : (cells,) arrays
+        Of bool for a stage that answers yes or no, and else of class names.
+
+    Returns
+    -------
+    dict
+        From 0 to 1: the accuracy, and for yes or no those that are defined of sensitivity, specificity, precision and
+        F1.
+
+    Examples
+    --------
+    >>> figures = of_stage("blast", np.array([True, True, False]), np.array([True, False, False]))
+    >>> figures["stage_blast_sensitivity"], figures["stage_blast_specificity"]
+    (0.5, 1.0)
+    """
     figures = {"accuracy": float((truth == said).mean())} if len(truth) else {}
     if truth.dtype == bool:
         figures |= _binary(truth, said)
@@ -68,13 +93,48 @@ def of_stage(name: str, truth: Array, said: Array) -> dict[str, float]:
 
 
 def of_outline(found: Mask, truth: Mask) -> dict[str, float]:
-    """The `dice`, `precision` and `recall` of a mask, against a true one that is not empty."""
+    """The `dice`, `precision` and `recall` of a mask, against a true one that is not empty.
+
+    Parameters
+    ----------
+    found, truth : (height, width) bool arrays
+
+    Returns
+    -------
+    dict
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> of_outline(np.array([[True, True, False]]), np.array([[False, True, True]]))
+    {'dice': 0.5, 'precision': 0.5, 'recall': 0.5}
+    """
     figures = _binary(truth, found)
     return {"dice": figures["f1"], "precision": figures.get("precision", 0.0), "recall": figures["sensitivity"]}
 
 
 def per_class(answers: Answers, unit: Array) -> pd.DataFrame:
-    """A row for each true class: `cells`, sensitivity with its interval, specificity, precision, F1 and AUC."""
+    """A row for each true class: `cells`, sensitivity with its interval, specificity, precision, F1 and AUC.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    unit : (cells,) int array
+        Each cell's patient, as `splits.units` numbers them.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by class. Each figure is of that class against the rest, from 0 to 1.
+
+    Examples
+    --------
+    >>> truth, said = pd.Series(["blast", "blast", "monocyte"]), pd.Series(["blast", "monocyte", "monocyte"])
+    >>> answers = Answers(truth, said, pd.get_dummies(said, dtype=float))
+    >>> per_class(answers, np.arange(3)).sensitivity.to_dict()
+    {'blast': 0.5, 'monocyte': 1.0}
+    """
     rows = {}
     for name in answers.classes:
         truth = (answers.truth == name).to_numpy()
@@ -87,7 +147,27 @@ def per_class(answers: Answers, unit: Array) -> pd.DataFrame:
 
 
 def per_patient(answers: Answers, patient: pd.Series) -> pd.DataFrame:
-    """A row for each patient that is not blank: `cells` and `accuracy`."""
+    """A row for each patient that is not blank: `cells` and `accuracy`.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    patient : Series of str
+        By row of the label table, from `splits.patients`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by patient. The accuracy is from 0 to 1.
+
+    Examples
+    --------
+    >>> truth, said = pd.Series(["blast", "blast", "monocyte"]), pd.Series(["blast", "monocyte", "monocyte"])
+    >>> answers = Answers(truth, said, pd.get_dummies(said, dtype=float))
+    >>> per_patient(answers, pd.Series(["p7", "p7", ""])).accuracy.to_dict()
+    {'p7': 0.5}
+    """
     known = patient[answers.truth.index].replace("", None)
     return answers.right.groupby(known).agg(cells="size", accuracy="mean").rename_axis("patient")
 
@@ -98,7 +178,31 @@ def _group(name: str) -> str:
 
 
 def overall(answers: Answers, unit: Array, classes: pd.DataFrame, patients: pd.DataFrame) -> dict[str, float]:
-    """The figures over all classes, given the tables of `per_class` and `per_patient`. Undefined ones are left out."""
+    """The figures over all classes, given the tables of `per_class` and `per_patient`. Undefined ones are left out.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    unit : (cells,) int array
+        Each cell's patient, as `splits.units` numbers them.
+    classes, patients : DataFrame
+        From `per_class` and `per_patient`.
+
+    Returns
+    -------
+    dict
+        `accuracy` with `accuracy_low` and `accuracy_high`, `group_accuracy`, `balanced_accuracy`, `patient_accuracy`,
+        `auc` and the share `found`, from 0 to 1; Cohen's `kappa`; and the numbers of `cells` and `patients`.
+
+    Examples
+    --------
+    >>> truth, said = pd.Series(["blast", "blast", "monocyte"]), pd.Series(["blast", "monocyte", "monocyte"])
+    >>> answers = Answers(truth, said, pd.get_dummies(said, dtype=float))
+    >>> tables = per_class(answers, np.arange(3)), per_patient(answers, pd.Series(["a", "b", "c"]))
+    >>> overall(answers, np.arange(3), *tables)["balanced_accuracy"]
+    0.75
+    """
     low, high = interval(answers.right, unit)
     with warnings.catch_warnings(action="ignore"):  # kappa is undefined for one class
         kappa = cohen_kappa_score(answers.truth, answers.answer)

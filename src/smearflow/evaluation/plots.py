@@ -31,7 +31,18 @@ def _figure(width: float, height: float) -> Figure:
 
 
 def confusion(answers: Answers) -> Figure:
-    """The confusion matrix, shaded by each label's shares."""
+    """The confusion matrix, shaded by each label's shares.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With the labels down and the answers across, and the numbers of cells written in.
+    """
     counts = pd.crosstab(answers.truth, answers.answer)
     counts = counts.reindex(columns=[*counts.index, *counts.columns.difference(counts.index)], fill_value=0)
     shares = counts.div(counts.sum(axis=1), axis=0).to_numpy()
@@ -54,7 +65,19 @@ def confusion(answers: Answers) -> Figure:
 
 
 def roc(answers: Answers, classes: pd.DataFrame) -> Figure:
-    """A curve for each class against the rest. `classes` is from `metrics.per_class`."""
+    """A ROC curve for each class against the rest.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    classes : DataFrame
+        From `metrics.per_class`. A class without an `auc` has no curve.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     figure = _figure(7.5, 4.5)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.8", label="chance")
@@ -67,7 +90,19 @@ def roc(answers: Answers, classes: pd.DataFrame) -> Figure:
 
 
 def principal_components(values: pd.DataFrame, labels: pd.Series) -> Figure:
-    """The cells in the first two principal components of their standardised inputs."""
+    """The cells in the first two principal components of their standardised inputs.
+
+    Parameters
+    ----------
+    values : DataFrame
+        A row for each cell and a numeric column for each input, with at least two of each.
+    labels : Series of str
+        The cells' true classes, indexed as `values`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     projection = scaled(PCA(2, random_state=0))
     points, figure = projection.fit_transform(values), _figure(7.5, 4.5)
     axes = figure.subplots()
@@ -81,7 +116,23 @@ def principal_components(values: pd.DataFrame, labels: pd.Series) -> Figure:
 
 
 def leading_features(values: pd.DataFrame, labels: pd.Series, unit: pd.Series) -> Figure:
-    """Box plots of the cells. The tests take one median per patient and class, since a patient's cells are alike."""
+    """Box plots of the six features whose ranks differ most between the classes.
+
+    The Kruskal-Wallis tests take one median per patient and class, since a patient's cells are alike.
+
+    Parameters
+    ----------
+    values : DataFrame
+        A row for each cell and a numeric column for each input, with at least two of each.
+    labels : Series of str
+        The cells' true classes, indexed as `values`.
+    unit : Series of int
+        Each cell's patient, indexed as `values`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     ranks = values.rank(pct=True)
     between = (ranks.groupby(labels).mean() - ranks.mean()).pow(2).mul(labels.value_counts(), axis=0).sum()
     classes = sorted(set(labels))
@@ -106,7 +157,19 @@ def leading_features(values: pd.DataFrame, labels: pd.Series, unit: pd.Series) -
 
 
 def worst_mistakes(answers: Answers, picture: Callable[[int], Rgb | None]) -> Figure:
-    """The surest wrong answers. `picture` gives a row's image, or None."""
+    """The pictures of the 18 surest wrong answers.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    picture : callable
+        Takes a row of the label table, and gives a (height, width, 3) uint8 array or None.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     wrong = answers.truth.index[~answers.right]
     sureness = answers.probabilities.loc[wrong].max(axis=1).nlargest(_MISTAKES)
     lines = math.ceil(len(sureness) / 6)
@@ -130,7 +193,23 @@ def draw_all(
     picture: Callable[[int], Rgb | None] | None,
     keep: Callable[[str, Figure], None],
 ) -> None:
-    """Draw each picture that the inputs allow, and hand it by name to `keep`. Without `picture`, show no cells."""
+    """Draw each picture that the inputs allow, and hand it by name to `keep`. Without `picture`, show no cells.
+
+    Parameters
+    ----------
+    answers : Answers
+        The true and the given class of each cell, and its probabilities.
+    classes : DataFrame
+        From `metrics.per_class`.
+    values : DataFrame
+        The model's inputs, by row of the label table. Only numeric columns are drawn.
+    unit : Series of int
+        Each row's patient.
+    picture : callable or None
+        As for `worst_mistakes`.
+    keep : callable
+        Takes a name, such as "confusion_matrix", and a figure.
+    """
     values = values.loc[values.index.intersection(answers.truth.index)].select_dtypes("number")
     with matplotlib.rc_context(_STYLE):
         keep("confusion_matrix", confusion(answers))

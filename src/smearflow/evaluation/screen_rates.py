@@ -25,6 +25,11 @@ def fit(
         The built-in probabilities of the cells that were found.
     own_classes : dict
         The laboratory's own classes, each with its built-in type or None.
+
+    Returns
+    -------
+    ScreenFit
+        It leans on the built-in classifier's where there are few cells.
     """
     rows, classes = tested.said.index, tested.probabilities.columns
     label, _, probabilities = in_builtin_terms(

@@ -40,7 +40,24 @@ class Splits:
 
 
 def units(table: pd.DataFrame) -> Array:
-    """Number the sets of rows that a shared patient, sample or image content ties together."""
+    """Number the sets of rows that a shared patient, sample or image content ties together.
+
+    Parameters
+    ----------
+    table : DataFrame
+        With `patient`, `sample` and `content_hash`, each "" where it is not known. Case is ignored.
+
+    Returns
+    -------
+    (rows,) int array
+        From 0.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"patient": ["A", "a", "", ""], "sample": ["", "s1", "s1", ""], "content_hash": ""})
+    >>> units(table).tolist()
+    [0, 0, 0, 1]
+    """
     rows, firsts = [], []
     for column in ("patient", "sample", "content_hash"):
         names = table[column].str.casefold().reset_index(drop=True)
@@ -54,7 +71,22 @@ def units(table: pd.DataFrame) -> Array:
 
 
 def patients(table: pd.DataFrame) -> pd.Series:
-    """Each row's patient, or else its sample; blank if neither is known."""
+    """Each row's patient, or else its sample; blank if neither is known.
+
+    Parameters
+    ----------
+    table : DataFrame
+        With `patient` and `sample`, each "" where it is not known.
+
+    Returns
+    -------
+    Series of str
+
+    Examples
+    --------
+    >>> patients(pd.DataFrame({"patient": ["A", ""], "sample": ["s1", "s2"]})).tolist()
+    ['A', 's2']
+    """
     return table.patient.where(table.patient != "", table["sample"])
 
 
@@ -94,7 +126,26 @@ def _folded(table: pd.DataFrame, unit: Array, folds: int, lenient: bool) -> Spli
 def divide(table: pd.DataFrame, folds: int | None, *, lenient: bool = False) -> Splits:
     """The table's own split, if it has one and `folds` is not given, or else cross-validation.
 
-    `lenient` is for a method that starts from the built-in model, and so can do with one class or one sample.
+    Parameters
+    ----------
+    table : DataFrame
+        With `label`, `split`, and the columns that `units` reads.
+    folds : int or None
+        At least 2; 5 if it is None. A small table may get fewer.
+    lenient : bool
+        For a method that starts from the built-in model, and so can do with one class or one sample.
+
+    Returns
+    -------
+    Splits
+        Of positions in the table.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"label": ["blast", "monocyte"] * 2, "patient": ["A", "A", "B", "B"]})
+    >>> splits = divide(table.assign(sample="", content_hash="", split=""), folds=2)
+    >>> sorted(test.tolist() for _, test in splits.folds)
+    [[0, 1], [2, 3]]
     """
     if folds is not None and folds < 2:
         raise InputError("Cross-validation needs at least 2 folds.")
@@ -114,7 +165,25 @@ def divide(table: pd.DataFrame, folds: int | None, *, lenient: bool = False) -> 
 
 
 def consistent(labels: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The labels without the cells that stand under two of them, as when a picture is in two folders, and a remark."""
+    """The labels without the cells that stand under two of them, as when a picture is in two folders, and a remark.
+
+    Parameters
+    ----------
+    labels : DataFrame
+        With `label`, `content_hash`, and `path` or `sample`. `x`, `y` and `mask` tell one picture's cells apart.
+
+    Returns
+    -------
+    labels : DataFrame
+    remarks : list of str
+        Empty if nothing was left out.
+
+    Examples
+    --------
+    >>> labels = pd.DataFrame({"path": ["a", "b", "c"], "content_hash": ["1", "1", "2"]})
+    >>> consistent(labels.assign(label=["blast", "monocyte", "blast"]))[0].path.tolist()
+    ['c']
+    """
     cell = labels.filter(["content_hash", "x", "y", "mask"])
     cell_number = cell.groupby(list(cell), dropna=False).ngroup()
     contradicted = labels.label.groupby(cell_number).transform("nunique") > 1
@@ -134,6 +203,25 @@ def learnable(labels: pd.DataFrame, method: Method) -> tuple[pd.DataFrame, list[
 
     That is a class with one example. Unless the method starts from the built-in classifier or the table has a split,
     it is also a class whose examples are all of one patient.
+
+    Parameters
+    ----------
+    labels : DataFrame
+        With `label`, `split`, and the columns that `units` reads.
+    method : Method
+        The one that is to learn from them.
+
+    Returns
+    -------
+    labels : DataFrame
+    remarks : list of str
+        Empty if nothing was left out.
+
+    Examples
+    --------
+    >>> labels = pd.DataFrame({"label": ["blast", "blast", "basophil"], "split": ""})
+    >>> learnable(labels, Method("adapt", "adapt"))[1]
+    ['basophil: too small to split, with one example, so left out.']
     """
     if method.estimator == builtin.NAME:
         return labels, []
@@ -150,6 +238,24 @@ def learnable(labels: pd.DataFrame, method: Method) -> tuple[pd.DataFrame, list[
 
 
 def only_tested(table: pd.DataFrame, protocol: str) -> Splits:
-    """For a model that is already trained: every row is tested."""
+    """For a model that is already trained: every row is tested.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Only its length is read.
+    protocol : str
+        Words for what is tested, such as "all images".
+
+    Returns
+    -------
+    Splits
+        One fold, with nothing to learn from.
+
+    Examples
+    --------
+    >>> only_tested(pd.DataFrame({"label": ["blast"] * 3}), "all images").tested.tolist()
+    [0, 1, 2]
+    """
     nothing = np.arange(0)
     return Splits([(nothing, np.arange(len(table)))], nothing, protocol, [])

@@ -45,7 +45,28 @@ class Choice(NamedTuple):
 
 
 def grid(family: str, infix: str, channels: Sequence[str], statistics: Sequence[Statistic]) -> list[Column]:
-    """A column for each region, channel and statistic, named `region_channel_infix_statistic`."""
+    """A column for each region, channel and statistic, named `region_channel_infix_statistic`.
+
+    Parameters
+    ----------
+    family : str
+        The family's name in `sets.FAMILIES`.
+    infix : str
+        The family's mark in the names, such as "glcm", or "".
+    channels : sequence of str
+        `[""]` for statistics that read no colour.
+    statistics : sequence of Statistic
+
+    Returns
+    -------
+    list of Column
+        By region, then channel, then statistic.
+
+    Examples
+    --------
+    >>> [column.name for column in grid("intensity", "", ["red"], [Statistic("mean", "level", "Mean.", "")])]
+    ['nucleus_red_mean', 'cytoplasm_red_mean', 'cell_red_mean']
+    """
     return [
         Column("_".join(filter(None, (region, channel, infix, statistic.name))), family, region, channel, statistic)
         for region in REGIONS

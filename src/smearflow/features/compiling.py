@@ -10,6 +10,16 @@ def compiled[Function: Callable[..., Any]](**options: Any) -> Callable[[Function
     """`numba.njit` with these options, keeping the machine code on disk wherever there is a place to write it.
 
     A read-only installation without a writable home has none, and compiles anew in each process.
+
+    Parameters
+    ----------
+    **options
+        Those of `numba.njit`, such as `fastmath`.
+
+    Returns
+    -------
+    callable
+        A decorator.
     """
 
     def decorate(function: Function) -> Function:

@@ -61,7 +61,27 @@ def _n_log_n(count: int) -> float:
 
 @compiled()
 def count_pairs(levels: Array, regions: Array) -> Array:
-    """(regions, directions, span, span): ordered pairs of levels, up to the highest in the cell."""
+    """Count the ordered pairs of levels of neighbouring pixels, in each region and direction.
+
+    Parameters
+    ----------
+    levels : (height, width) uint8 array
+        From 0 to 63.
+    regions : (height, width) uint8 array
+        OUTSIDE, NUCLEUS or CYTOPLASM for each pixel, with a rim of OUTSIDE.
+
+    Returns
+    -------
+    (3, 4, span, span) int32 array
+        By region (nucleus, cytoplasm, cell), direction (right, down and right, down, down and left), first level and
+        second level. `span` is 1 more than the highest level in the cell.
+
+    Examples
+    --------
+    >>> stripes, regions = np.pad(np.uint8([[0, 1], [0, 1]]), 1), np.pad(np.ones((2, 2), np.uint8), 1)
+    >>> count_pairs(stripes, regions)[0, 0].tolist()  # in both rows, a 1 lies right of a 0
+    [[0, 2], [0, 0]]
+    """
     width, values, parts = levels.shape[1], levels.ravel(), regions.ravel()
     top = np.uint8(0)
     for index in range(len(values)):
@@ -163,7 +183,24 @@ def _add_statistics(pairs: Array, out: Array) -> bool:
 
 @compiled()
 def statistics(counts: Array) -> Array:
-    """(regions, STATISTICS), over the directions that have pairs. The last statistic is left as NaN."""
+    """Haralick's statistics and their kin, averaged over the directions that have pairs.
+
+    Parameters
+    ----------
+    counts : (3, 4, span, span) int32 array
+        From `count_pairs`.
+
+    Returns
+    -------
+    (3, len(STATISTICS)) float array
+        For nucleus, cytoplasm and cell. The last statistic is left as NaN, and so is a region without pairs.
+
+    Examples
+    --------
+    >>> stripes, regions = np.pad(np.uint8([[0, 1], [0, 1]]), 1), np.pad(np.ones((2, 2), np.uint8), 1)
+    >>> float(statistics(count_pairs(stripes, regions))[0, 1])  # the contrast is 1 in three directions of four
+    0.75
+    """
     result = np.zeros((3, _AVERAGED + 1))
     for region in range(3):
         directions = 0
@@ -185,12 +222,47 @@ def _max_correlation(pairs: Array) -> float:
 
 
 def columns(choice: Choice) -> list[Column]:
-    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values.
+
+    Parameters
+    ----------
+    choice : Choice
+        Only its `channels` are read.
+
+    Returns
+    -------
+    list of Column
+        Every statistic, of the nucleus, the cytoplasm and the whole cell.
+
+    Examples
+    --------
+    >>> columns(Choice(("grey",)))[1].name
+    'nucleus_grey_glcm_contrast'
+    """
     return grid("cooccurrence", "glcm", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
-    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null.
+
+    Parameters
+    ----------
+    cell : Cell
+        At any scale. It is measured at 10 px/µm.
+    choice : Choice
+        The colour channels to measure.
+
+    Returns
+    -------
+    (columns,) float array
+
+    Examples
+    --------
+    >>> inside = np.ones((20, 20), bool)
+    >>> flat = Cell.cut(np.full((20, 20, 3), 80, np.uint8), inside, inside, px_per_um=10)
+    >>> measure(flat, Choice(("grey",)))[:2].round(6).tolist()  # the nucleus's energy and contrast
+    [1.0, 0.0]
+    """
     texture, values = cell.for_texture, []
     for name in choice.channels:
         counts = count_pairs(texture.channel(name) >> 2, texture.regions)

@@ -67,12 +67,47 @@ def _statistics(pairs: Array, gaps: Array, squares: Array) -> Array:
 
 
 def columns(choice: Choice) -> list[Column]:
-    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values.
+
+    Parameters
+    ----------
+    choice : Choice
+        Only its `channels` are read.
+
+    Returns
+    -------
+    list of Column
+        Every statistic, of the nucleus, the cytoplasm and the whole cell.
+
+    Examples
+    --------
+    >>> columns(Choice(("grey",)))[0].name
+    'nucleus_grey_sfm_coarseness'
+    """
     return grid("feature_matrix", "sfm", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
-    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null.
+
+    Parameters
+    ----------
+    cell : Cell
+        At any scale. It is measured at 10 px/µm.
+    choice : Choice
+        The colour channels to measure.
+
+    Returns
+    -------
+    (columns,) float array
+
+    Examples
+    --------
+    >>> inside = np.ones((20, 20), bool)
+    >>> flat = Cell.cut(np.full((20, 20, 3), 80, np.uint8), inside, inside, px_per_um=10)
+    >>> measure(flat, Choice(("grey",)))[:3].tolist()  # the nucleus's coarseness, contrast and periodicity
+    [100.0, 0.0, 0.0]
+    """
     texture = cell.for_texture
     sums = _sums(np.stack([texture.channel(name) for name in choice.channels]), texture.regions)
     return cell.per_region(list(_statistics(*sums)))

@@ -15,7 +15,27 @@ _PEELS = (0.3, 0.45, 0.6)
 
 @compiled()
 def perimeter_and_euler(mask: Array) -> tuple[float, int]:
-    """Crofton's perimeter from four directions, in pixels, and the Euler number with 8-connected pieces."""
+    """Crofton's perimeter from four directions, and the Euler number.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        1 in the region, with a rim of zeros.
+
+    Returns
+    -------
+    perimeter : float
+        In pixels, holes included.
+    euler : int
+        The 8-connected pieces less the holes.
+
+    Examples
+    --------
+    >>> disc = (np.hypot(*(np.indices((103, 103)) - 51)) < 50).view(np.uint8)
+    >>> perimeter, euler = perimeter_and_euler(disc)
+    >>> round(perimeter / (2 * np.pi * 50), 1), euler
+    (1.0, 1)
+    """
     a, width = mask.ravel(), mask.shape[1]
     b, c, d = a[1:], a[width:], a[width + 1 :]
     straight = diagonal = corners = np.int32(0)
@@ -28,7 +48,23 @@ def perimeter_and_euler(mask: Array) -> tuple[float, int]:
 
 
 def edge_points(mask: Array) -> Array:
-    """(n, 2): x and y of the pixels on all pieces' outer edges, less those within straight stretches."""
+    """The pixels on all pieces' outer edges, less those within straight stretches.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        1 in the region, which must not be empty.
+
+    Returns
+    -------
+    (n, 2) int32 array
+        x and y, in pixels.
+
+    Examples
+    --------
+    >>> sorted(edge_points(np.pad(np.ones((3, 4), np.uint8), 1)).tolist())
+    [[1, 1], [1, 3], [4, 1], [4, 3]]
+    """
     outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return np.concatenate(outlines)[:, 0]
 
@@ -51,14 +87,50 @@ def _fill(doubled: Array, height: int, width: int) -> Array:
 
 
 def convex_hull(points: Array, shape: tuple[int, ...]) -> Array:
-    """The mask of the hull around the midpoints of the pixels' sides."""
+    """The mask of the hull around the midpoints of the pixels' sides.
+
+    Parameters
+    ----------
+    points : (n, 2) int32 array
+        x and y in pixels, from `edge_points`.
+    shape : (height, width)
+        Of the mask.
+
+    Returns
+    -------
+    (height, width) uint8 array
+        1 where a pixel's centre lies in or on the hull.
+
+    Examples
+    --------
+    >>> int(convex_hull(np.int32([[1, 1], [1, 3], [4, 1], [4, 3]]), (5, 6)).sum())  # a rectangle of 4 × 3
+    12
+    """
     sides = 2 * cv2.convexHull(points) + np.array([[1, 0], [-1, 0], [0, 1], [0, -1]], np.int32)
     return _fill(cv2.convexHull(sides.reshape(-1, 2)).reshape(-1, 2), shape[0], shape[1])
 
 
 @compiled()
 def squared_depth(mask: Array, reach: int) -> Array:
-    """The exact squared distance to the nearest zero, up to `reach` pixels. OpenCV's takes five times as long."""
+    """The exact squared distance to the nearest zero, up to `reach` pixels. OpenCV's takes five times as long.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        Of 0 and 1. Beyond its edge lies no zero.
+    reach : int
+        In pixels. A greater distance is given as this.
+
+    Returns
+    -------
+    (height, width) int32 array
+        In px², and 0 outside the mask.
+
+    Examples
+    --------
+    >>> squared_depth(np.pad(np.ones((5, 5), np.uint8), 1), 10)[3].tolist()
+    [0, 1, 4, 9, 4, 1, 0]
+    """
     height, width = mask.shape
     upright = np.empty((height, width), np.int32)
     last = np.full(width, reach, np.int32)
@@ -82,7 +154,25 @@ def squared_depth(mask: Array, reach: int) -> Array:
 
 
 def lobes(mask: Array) -> int:
-    """The most thick parts that a nucleus falls into as its rim is peeled away."""
+    """The most thick parts that a nucleus falls into as its rim is peeled away.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        1 in the region, with a rim of zeros.
+
+    Returns
+    -------
+    int
+        At least 1.
+
+    Examples
+    --------
+    >>> y, x = np.indices((50, 100))
+    >>> two_discs = np.hypot(abs(x - 50) - 20, y - 25) < 21  # which just overlap
+    >>> lobes(two_discs.view(np.uint8))
+    2
+    """
     left, top, width, height = cv2.boundingRect(mask)
     depth2 = squared_depth(
         np.ascontiguousarray(mask[top - 1 : top + height + 1, left - 1 : left + width + 1]), max(mask.shape)
@@ -97,7 +187,25 @@ def lobes(mask: Array) -> int:
 
 
 def dents(mask: Array) -> int:
-    """The concave stretches of the largest piece's outline, once that is smoothed to its first Fourier harmonics."""
+    """The concave stretches of the largest piece's outline, once that is smoothed to its first Fourier harmonics.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        1 in the region, with a rim of zeros.
+
+    Returns
+    -------
+    int
+        How many of them turn by more than 20°.
+
+    Examples
+    --------
+    >>> y, x = np.indices((50, 100))
+    >>> two_discs = np.hypot(abs(x - 50) - 15, y - 25) < 21  # with a waist between them
+    >>> dents(two_discs.view(np.uint8))
+    2
+    """
     outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     corners = max(outlines, key=cv2.contourArea)[:, 0] @ np.array([1, 1j])
     start = np.abs(corners - corners.mean()).argmax()  # the same point however the image is turned
@@ -114,7 +222,26 @@ def dents(mask: Array) -> int:
 
 
 def projections(mask: Array, radius_px: float) -> int:
-    """The pixels that a disc rolling inside the mask cannot reach."""
+    """The pixels that a disc rolling inside the mask cannot reach.
+
+    Parameters
+    ----------
+    mask : (height, width) uint8 array
+        1 in the region, with a rim of zeros.
+    radius_px : float
+        The disc's radius.
+
+    Returns
+    -------
+    int
+        The area, in px², that lies more than one pixel beyond its reach.
+
+    Examples
+    --------
+    >>> thread = np.pad(np.ones((2, 30), np.uint8), 1)
+    >>> projections(thread, radius_px=5)
+    60
+    """
     reach = int(radius_px) + 3
     to_centres = squared_depth((squared_depth(mask, reach) <= int(radius_px**2)).view(np.uint8), reach)
     return int(np.count_nonzero((to_centres > int((radius_px + 1) ** 2)) & mask.view(bool)))

@@ -23,7 +23,25 @@ STATISTICS = (
 
 @compiled()
 def describe(weights: Array, step: float, offset: float) -> Array:
-    """STATISTICS of a distribution in which `offset + step × i` has the weight `weights[i]`."""
+    """STATISTICS of a distribution in which `offset + step × i` has the weight `weights[i]`.
+
+    Parameters
+    ----------
+    weights : (levels,) float array
+        A histogram. It need not sum to 1.
+    step, offset : float
+        The distance between two levels, and the value of level 0, in the unit of the result.
+
+    Returns
+    -------
+    (10,) float array
+        In the order of STATISTICS. All are NaN if the weights are all 0.
+
+    Examples
+    --------
+    >>> describe(np.array([1.0, 0.0, 1.0]), 5.0, 10.0)[:3].tolist()  # of 10 and 20: mean, deviation, variance
+    [15.0, 5.0, 25.0]
+    """
     result = np.full(10, np.nan)
     total = mean = 0.0
     for level in range(len(weights)):
@@ -54,7 +72,29 @@ def describe(weights: Array, step: float, offset: float) -> Array:
 
 @compiled()
 def first_order(plane: Array, regions: Array, levels: int, step: float, offset: float) -> Array:
-    """(regions, STATISTICS) of an integer plane."""
+    """The first-order statistics of one channel in each region.
+
+    Parameters
+    ----------
+    plane : (height, width) integer array
+        Each value must be below `levels`.
+    regions : (height, width) uint8 array
+        OUTSIDE, NUCLEUS, CYTOPLASM or MIXED. A MIXED pixel counts only for the whole cell.
+    levels : int
+        256 for an 8-bit plane.
+    step, offset : float
+        A level stands for `offset + step × level`.
+
+    Returns
+    -------
+    (3, 10) float array
+        STATISTICS of nucleus, cytoplasm and cell. NaN for a region without pixels.
+
+    Examples
+    --------
+    >>> first_order(np.uint8([[10, 30]]), np.uint8([[NUCLEUS, CYTOPLASM]]), 256, 1.0, 0.0)[:, 0].tolist()
+    [10.0, 30.0, 20.0]
+    """
     counts = np.zeros((2, 4, levels), np.int32)  # two tables, so that equal neighbours need not wait for each other
     values, parts = plane.ravel(), regions.ravel()
     for index in range(len(values)):
@@ -73,7 +113,23 @@ def first_order(plane: Array, regions: Array, levels: int, step: float, offset: 
 
 
 def columns(choice: Choice) -> list[Column]:
-    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values.
+
+    Parameters
+    ----------
+    choice : Choice
+        Only its `channels` are read.
+
+    Returns
+    -------
+    list of Column
+        Every statistic, of the nucleus, the cytoplasm and the whole cell.
+
+    Examples
+    --------
+    >>> columns(Choice(("hue",)))[0].name
+    'nucleus_hue_mean_deg'
+    """
 
     def in_unit(column: Column) -> Column:
         unit = CHANNELS[column.channel].unit
@@ -87,7 +143,26 @@ def columns(choice: Choice) -> list[Column]:
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
-    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null.
+
+    Parameters
+    ----------
+    cell : Cell
+        It is measured at its own scale.
+    choice : Choice
+        The colour channels to measure.
+
+    Returns
+    -------
+    (columns,) float array
+
+    Examples
+    --------
+    >>> inside = np.ones((10, 10), bool)
+    >>> cell = Cell.cut(np.full((10, 10, 3), 80, np.uint8), inside, inside, px_per_um=10)
+    >>> measure(cell, Choice(("red",)))[:2].tolist()  # the nucleus's mean and standard deviation
+    [80.0, 0.0]
+    """
     return cell.per_region(
         [
             first_order(cell.channel(name), cell.regions, 256, float(CHANNELS[name].step), float(CHANNELS[name].offset))

@@ -21,6 +21,11 @@ def numbered(cells: Labels, px_per_um: float) -> Labels:
     cells : (height, width) array
         0 for background. It is binary if it has one other value, whichever that is.
     px_per_um : float
+        The mask's scale, in px/µm. A binary mask is split only if several of its pieces exceed 10 µm².
+
+    Returns
+    -------
+    (height, width) integer array
 
     Examples
     --------
@@ -46,7 +51,26 @@ def _boxes(cells: Labels) -> dict[int, tuple[slice, ...]]:
 
 
 def check_nuclei(cells: Labels, nuclei: Labels) -> None:
-    """A nucleus belongs to the cell that it lies in, whatever its number. What juts out of the cell is not measured."""
+    """Refuse a nucleus that lies outside every cell.
+
+    A nucleus belongs to the cell that it lies in, whatever its number. What juts out of the cell is not measured.
+
+    Parameters
+    ----------
+    cells, nuclei : (height, width) integer arrays
+        0 for background.
+
+    Raises
+    ------
+    InputError
+        With the place of the first such nucleus.
+
+    Examples
+    --------
+    >>> check_nuclei(np.array([[1, 0, 0]]), np.array([[0, 0, 1]]))
+    Traceback (most recent call last):
+    smearflow.errors.InputError: The nucleus at x=2, y=0 lies outside every cell...
+    """
     stray = (nuclei != 0) & (cells == 0)
     if stray.any():
         pieces, count = ndimage.label(nuclei, np.ones((3, 3)))
@@ -65,8 +89,11 @@ def measure_cells(
     ----------
     rgb : (height, width, 3) uint8 array
     cells, nuclei : (height, width) integer arrays
+        0 for background. Each cell has a number of its own; any number marks a nucleus.
     features : FeatureSet
+        From `sets.feature_set`.
     px_per_um : float
+        The image's scale, in px/µm.
 
     Returns
     -------
@@ -74,6 +101,14 @@ def measure_cells(
         In rising order.
     values : (cells, columns) array
         NaN stands for null.
+
+    Examples
+    --------
+    >>> from smearflow.features.sets import feature_set
+    >>> square = np.pad(np.full((20, 20), 7), 5)
+    >>> numbers, values = measure_cells(np.zeros((30, 30, 3), np.uint8), square, square, feature_set("shape"), 10)
+    >>> numbers.tolist(), float(values[0, 0])  # the nucleus is 2 × 2 µm
+    ([7], 4.0)
     """
     boxes = _boxes(cells)
     values = np.empty((len(boxes), len(features.columns)))

@@ -94,7 +94,26 @@ def _add_statistics(runs: Array, out: Array) -> None:
 
 @compiled()
 def statistics(plane: Array, regions: Array) -> Array:
-    """(regions, STATISTICS); zeros for a region without pixels."""
+    """The run-length statistics of one channel in each region, averaged over the four directions.
+
+    Parameters
+    ----------
+    plane : (height, width) uint8 array
+        From 0 to 255.
+    regions : (height, width) uint8 array
+        OUTSIDE, NUCLEUS or CYTOPLASM for each pixel, with a rim of OUTSIDE.
+
+    Returns
+    -------
+    (3, 11) float array
+        STATISTICS of nucleus, cytoplasm and cell. Zeros for a region without pixels.
+
+    Examples
+    --------
+    >>> row = np.pad(np.ones((1, 3), np.uint8), 2)
+    >>> round(float(statistics(row, row)[0, 1]), 6)  # the mean of r² is 9 along the row, and 1 in each other direction
+    3.0
+    """
     width, values, parts = plane.shape[1], plane.ravel(), regions.ravel()
     apart, together = np.empty(len(values), np.uint8), np.empty(len(values), np.uint8)
     for index in range(len(values)):
@@ -111,12 +130,47 @@ def statistics(plane: Array, regions: Array) -> Array:
 
 
 def columns(choice: Choice) -> list[Column]:
-    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values.
+
+    Parameters
+    ----------
+    choice : Choice
+        Only its `channels` are read.
+
+    Returns
+    -------
+    list of Column
+        Every statistic, of the nucleus, the cytoplasm and the whole cell.
+
+    Examples
+    --------
+    >>> columns(Choice(("grey",)))[0].name
+    'nucleus_grey_glrlm_short_runs'
+    """
     return grid("run_length", "glrlm", choice.channels, STATISTICS)
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
-    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null.
+
+    Parameters
+    ----------
+    cell : Cell
+        At any scale. It is measured at 10 px/µm.
+    choice : Choice
+        The colour channels to measure.
+
+    Returns
+    -------
+    (columns,) float array
+
+    Examples
+    --------
+    >>> inside = np.ones((20, 20), bool)
+    >>> flat = Cell.cut(np.full((20, 20, 3), 80, np.uint8), inside, inside, px_per_um=10)
+    >>> round(float(measure(flat, Choice(("grey",)))[6]))  # 80 is the 11th of 32 levels, and 11² = 121
+    121
+    """
     texture = cell.for_texture
     values = [statistics(texture.channel(name), texture.regions) for name in choice.channels]
     return cell.per_region([np.where(rows[:, :1] > 0, rows, np.nan) for rows in values])

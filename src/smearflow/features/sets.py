@@ -110,6 +110,11 @@ def feature_set(names: str) -> FeatureSet:
     names : str
         A set, a family, a user's family as `package.module:callable`, or several of them with commas between.
 
+    Returns
+    -------
+    FeatureSet
+        With each column once. Its `name` is the same in whatever order they were asked for.
+
     Examples
     --------
     >>> feature_set("Wavelet, shape").name

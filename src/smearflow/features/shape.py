@@ -84,6 +84,7 @@ def of_region(mask: Array, px_per_um: float) -> tuple[list[float], complex]:
     mask : (height, width) uint8 array
         1 in the region, with a rim of zeros.
     px_per_um : float
+        The image's scale, in px/µm.
 
     Returns
     -------
@@ -91,6 +92,12 @@ def of_region(mask: Array, px_per_um: float) -> tuple[list[float], complex]:
         In the order and units of PER_REGION.
     centroid : complex
         x + iy, in µm.
+
+    Examples
+    --------
+    >>> values, centroid = of_region(np.pad(np.ones((21, 10), np.uint8), 10), px_per_um=10)
+    >>> values[0], centroid  # 2.1 × 1 µm
+    (2.1, (1.45+2j))
     """
     moments, points = cv2.moments(mask), geometry.edge_points(mask)
     area = moments["m00"]
@@ -123,14 +130,49 @@ def of_region(mask: Array, px_per_um: float) -> tuple[list[float], complex]:
 
 
 def columns(choice: Choice) -> list[Column]:
-    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+    """This family's columns, in the order in which `measure` gives their values.
+
+    Parameters
+    ----------
+    choice : Choice
+        Not read: shape has no channels.
+
+    Returns
+    -------
+    list of Column
+        PER_REGION for the nucleus, the cytoplasm and the whole cell, and then PER_CELL.
+
+    Examples
+    --------
+    >>> columns(Choice())[0].name
+    'nucleus_area_um2'
+    """
     return grid("shape", "", [""], PER_REGION) + [
         Column(statistic.name, "shape", "", "", statistic) for statistic in PER_CELL
     ]
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
-    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null.
+
+    Parameters
+    ----------
+    cell : Cell
+        Only its masks and its scale are read.
+    choice : Choice
+        Not read: shape has no channels.
+
+    Returns
+    -------
+    (columns,) float array
+
+    Examples
+    --------
+    >>> radius_px = np.hypot(*(np.indices((121, 121)) - 60))
+    >>> cell = Cell.cut(np.zeros((121, 121, 3), np.uint8), radius_px < 60, radius_px < 40, px_per_um=10)
+    >>> round(measure(cell, Choice())[0])  # the nucleus is a disc of radius 4 µm
+    50
+    """
     absent = [math.nan] * len(PER_REGION), complex(math.nan)
     (nucleus, nucleus_at), (cytoplasm, _), (whole, whole_at) = (
         of_region(mask, cell.px_per_um) if present else absent

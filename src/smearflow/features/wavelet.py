@@ -52,7 +52,23 @@ def _regions_under(regions: Array, gap: int) -> Array:
 
 
 def columns(choice: Choice) -> list[Column]:
-    """This family's columns for the chosen channels, in the order in which `measure` gives their values."""
+    """This family's columns for the chosen channels, in the order in which `measure` gives their values.
+
+    Parameters
+    ----------
+    choice : Choice
+        Only its `channels` are read.
+
+    Returns
+    -------
+    list of Column
+        Every statistic, of the nucleus, the cytoplasm and the whole cell.
+
+    Examples
+    --------
+    >>> columns(Choice(("grey",)))[0].channel
+    'grey_haar1h'
+    """
     return grid("wavelet", "", [f"{name}_{subimage}" for name in choice.channels for subimage in SUBIMAGES], STATISTICS)
 
 
@@ -82,7 +98,26 @@ def _widened(texture: Cell, mask: Array) -> Cell:
 
 
 def measure(cell: Cell, choice: Choice) -> Array:
-    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null."""
+    """One cell's value for each of `columns(choice)`, in that column's unit. NaN stands for null.
+
+    Parameters
+    ----------
+    cell : Cell
+        At any scale. It is measured at 10 px/µm.
+    choice : Choice
+        The colour channels to measure.
+
+    Returns
+    -------
+    (columns,) float array
+
+    Examples
+    --------
+    >>> inside = np.ones((20, 20), bool)
+    >>> flat = Cell.cut(np.full((20, 20, 3), 80, np.uint8), inside, inside, px_per_um=10)
+    >>> float(measure(flat, Choice(("grey",)))[0])  # no detail
+    0.0
+    """
     texture = cell.for_texture
     values = _statistics(texture, choice.channels)
     for region in np.flatnonzero(np.isnan(values).any(axis=(0, 2)) & texture.present):

@@ -23,7 +23,20 @@ class Measured:
 
 
 def measure(maps: Maps, outlines: RedCellOutlines) -> Measured:
-    """Measure outlined red cells along their rays."""
+    """Measure outlined red cells along their rays.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+    outlines : RedCellOutlines
+        From `rays.outline`, with at least one cell.
+
+    Returns
+    -------
+    Measured
+        Each cell's diameter in µm, its elongation from 1, its central pallor from 0 to 1, and its descriptors.
+    """
     radii = outlines.radii_um.astype(np.float32)
     mean_square = (radii**2).mean(axis=1, keepdims=True)
     diameter = 2 * np.sqrt(mean_square[:, 0])

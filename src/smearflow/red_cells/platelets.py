@@ -27,7 +27,21 @@ def _peaks(maps: Maps) -> Array:
 
 
 def find(maps: Maps) -> tuple[Array, Array, Array]:
-    """Each platelet's middle (complex, in map pixels), its diameter in µm, and whether it lies in a clump."""
+    """Find the platelets of an image.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+
+    Returns
+    -------
+    middles : (n,) complex array
+        x + iy, in pixels of the maps.
+    diameter_um : (n,) float array
+        Of the disc of equal area. Platelets that touch share their area equally.
+    in_clump : (n,) bool array
+    """
     points = _peaks(maps)
     body = (maps.logits[PLATELET] > PLATELET_LEVEL) & (maps.logits[WHITE] <= 0)
     _, labels, stats, middles = cv2.connectedComponentsWithStats(body.view(np.uint8), connectivity=4)

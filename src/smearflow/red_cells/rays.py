@@ -43,7 +43,26 @@ class RedCellOutlines:
 
 
 def sample(plane: Array, points: Array, beyond: float) -> Array:
-    """A float32 plane at complex points of the shape (cells, ...)."""
+    """Interpolate a plane linearly at some points.
+
+    Parameters
+    ----------
+    plane : (height, width) float32 array
+    points : (cells, ...) complex array
+        x + iy, in pixels. There must be at least one.
+    beyond : float
+        The value outside the plane.
+
+    Returns
+    -------
+    float32 array
+        Of the shape of `points`.
+
+    Examples
+    --------
+    >>> sample(np.float32([[0, 10], [0, 10]]), np.array([[0.5 + 0j, 9 + 9j]]), beyond=-1).tolist()
+    [[5.0, -1.0]]
+    """
     flat = np.ascontiguousarray(points, np.complex64).reshape(len(points), -1, 1).view(np.float32)
     parts = [
         cv2.remap(plane, flat[start : start + _REMAP_ROWS], None, cv2.INTER_LINEAR, borderValue=beyond)
@@ -112,7 +131,18 @@ def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -
 
 
 def outline(maps: Maps) -> RedCellOutlines:
-    """Find and outline the red cells in the segmentation network's maps."""
+    """Find and outline the red cells in the segmentation network's maps.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+
+    Returns
+    -------
+    RedCellOutlines
+        Centres in pixels of the maps, and 32 radii in µm for each.
+    """
     centres, cluster = _centres(maps)
     green = cv2.extractChannel(maps.rgb, 1)
     density = cv2.LUT(green, _DENSITY - _DENSITY[int(np.quantile(green[::4, ::4], 0.9))])

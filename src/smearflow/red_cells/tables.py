@@ -20,6 +20,28 @@ def red_cells(maps: Maps) -> Columns:
     """Each red cell's place in the image's pixels, its size, shape and outline.
 
     `label` is the likeliest shape. `counted_as` is `normal` unless another is sure even at its rate in ordinary blood.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+
+    Returns
+    -------
+    dict of arrays
+        `x`, `y` and `diameter` in pixels; `diameter_um`; `elongation`, from 1; `central_pallor` and `confidence`, from
+        0 to 1; `label`, `counted_as` and `free`; and `radii_um`, of the shape (cells, 32).
+
+    Examples
+    --------
+    >>> from smearflow.networks import shipped
+    >>> from smearflow.segmentation.maps import predict
+    >>> from smearflow.simulator.smear import single_cell
+    >>> drawn = single_cell(np.random.default_rng(0), "lymphocyte")
+    >>> maps = predict(shipped.load(shipped.SEGMENTATION), drawn.rgb, 10)
+    >>> red = red_cells(maps)
+    >>> bool(7 < np.median(red["diameter_um"][red["free"]]) < 8)  # they are drawn 7.5 µm across
+    True
     """
     outlines = rays.outline(maps)
     measures, label, sure, confidence = np.empty((3, 0), np.float32), *np.empty((2, 0), int), np.empty(0, np.float32)
@@ -44,6 +66,26 @@ def red_cells(maps: Maps) -> Columns:
 
 
 def platelets(maps: Maps) -> Columns:
-    """Each platelet's `x` and `y` in the image's pixels, its `diameter_um`, and whether it is `in_clump`."""
+    """Each platelet's `x` and `y` in the image's pixels, its `diameter_um`, and whether it is `in_clump`.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+
+    Returns
+    -------
+    dict of arrays
+        Each has a value for each platelet.
+
+    Examples
+    --------
+    >>> from smearflow.networks.shipped import MAPS
+    >>> logits = np.full((len(MAPS), 60, 60), -9, np.float32)
+    >>> logits[MAPS.index("platelet"), np.hypot(*(np.indices((60, 60)) - 30)) < 10] = 9  # a disc 2 µm across
+    >>> found = platelets(Maps(np.zeros((60, 60, 3), np.uint8), logits, 10, 10, zoom=1))
+    >>> found["x"].tolist(), found["diameter_um"].round().tolist()
+    ([30.0], [2.0])
+    """
     points, diameter_um, in_clump = find_platelets(maps)
     return _in_image(points, maps) | {"diameter_um": diameter_um.astype(np.float32), "in_clump": in_clump}

@@ -25,6 +25,16 @@ _CONTOUR_STEPS = 30
 def rosin_threshold(histogram: Array) -> int:
     """The level farthest below the line from the histogram's peak to its last bin.
 
+    Parameters
+    ----------
+    histogram : (levels,) array
+        Pixels at each level, with one peak and a tail to its right.
+
+    Returns
+    -------
+    int
+        An index of `histogram`.
+
     Examples
     --------
     >>> rosin_threshold(np.array([0, 9, 4, 1, 1, 1]))
@@ -36,7 +46,24 @@ def rosin_threshold(histogram: Array) -> int:
 
 
 def nucleus_threshold(green: Array) -> int:
-    """The level of an 8-bit green channel up to which a pixel is nucleus."""
+    """The level of an 8-bit green channel up to which a pixel is nucleus.
+
+    Parameters
+    ----------
+    green : (height, width) uint8 array
+        With nuclei, red cells and glass in it.
+
+    Returns
+    -------
+    int
+        From 0 to 255.
+
+    Examples
+    --------
+    >>> green = np.random.default_rng(0).normal([40, 150, 230], 8, (1000, 3)).clip(0, 255).astype(np.uint8)
+    >>> 40 < nucleus_threshold(green) < 150  # between the nuclei and the red cells
+    True
+    """
     # The paper's histogram ends at 150, below its red cells. Here it ends where this image's red cells begin.
     end = int(threshold_multiotsu(green, 3)[0]) + 1
     histogram = ndimage.gaussian_filter1d(np.bincount(green.ravel(), minlength=256).astype(float), 2)[:end]
@@ -56,7 +83,23 @@ def _nuclei(rgb: Rgb, red: Mask) -> Labels:
 
 
 def transfer_colour(rgb: Rgb) -> Rgb:
-    """Give each Lab channel the template's mean and spread."""
+    """Give each Lab channel the template's mean and spread.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+        The surroundings of one nucleus.
+
+    Returns
+    -------
+    (height, width, 3) uint8 array
+
+    Examples
+    --------
+    >>> dark, pale = np.full((4, 4, 3), 60, np.uint8), np.full((4, 4, 3), 200, np.uint8)
+    >>> np.array_equal(transfer_colour(dark), transfer_colour(pale))
+    True
+    """
     lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
     moved = (lab - lab.mean(axis=(0, 1))) / np.maximum(lab.std(axis=(0, 1)), 1) * _TEMPLATE_SD + _TEMPLATE_MEAN
     return np.asarray(cv2.cvtColor(moved.clip(0, 255).astype(np.uint8), cv2.COLOR_Lab2RGB))
@@ -109,5 +152,13 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
     -------
     cell_mask, nucleus_mask : (height, width) uint16 arrays
         Each pixel holds its cell's number, or 0.
+
+    Examples
+    --------
+    >>> from smearflow.simulator.smear import single_cell
+    >>> rgb = single_cell(np.random.default_rng(0), "lymphocyte").rgb
+    >>> cell_mask, nucleus_mask = segment(rgb, Maps(rgb, np.empty(0), 10, 10, zoom=1))  # at 10 px/µm
+    >>> int(cell_mask.max()), int(nucleus_mask[180, 180])
+    (1, 1)
     """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

@@ -32,7 +32,18 @@ class Survey:
 
 
 def estimate_pixel_size_um(slide: Slide) -> float:
-    """The median of the network's estimates at the places with the most contrast, among some spread over the slide."""
+    """The median of the network's estimates at the places with the most contrast, among some spread over the slide.
+
+    Parameters
+    ----------
+    slide : Slide
+        One whose file gives no scale.
+
+    Returns
+    -------
+    float
+        The width in µm of one pixel of its finest level.
+    """
     places = blocks(slide.width, slide.height, _PROBE_PX)
     places = [places[at] for at in _spread(len(places))[:60]]
     places.sort(key=lambda window: -slide.read(window, 8)[..., 1].std())
@@ -70,6 +81,11 @@ def survey(slide: Slide, pixel_size_um: float, *, skip_thick: bool) -> Survey:
         Of its finest level.
     skip_thick : bool
         Whether to leave out bare glass and thick smear.
+
+    Returns
+    -------
+    Survey
+        Squares of about 200 µm, in pixels of the finest level, and an overview 1,200 pixels long.
     """
     side = round(SIDE_UM / pixel_size_um / 16) * 16
     count = -(-slide.width // side) * -(-slide.height // side)

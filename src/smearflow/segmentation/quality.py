@@ -21,7 +21,24 @@ _LEAST_BLANK = 0.8  # the share of the surround that is of one colour, where a c
 
 
 def blur_um(maps: Maps) -> float:
-    """The width of the steepest edges, as a Gaussian's σ, from how much more blurring flattens them."""
+    """The width of the steepest edges, as a Gaussian's σ, from how much more blurring flattens them.
+
+    Parameters
+    ----------
+    maps : Maps
+        Only the middle 400 × 400 pixels of its picture are read.
+
+    Returns
+    -------
+    float
+        In µm. Above MOST_BLUR_UM the image is out of focus.
+
+    Examples
+    --------
+    >>> edge = cv2.GaussianBlur(np.pad(np.full((100, 50, 3), 200, np.uint8), ((0, 0), (50, 0), (0, 0))), (0, 0), 5)
+    >>> round(blur_um(Maps(edge, np.empty(0), image_px_per_um=10, estimated_px_per_um=10, zoom=1)), 1)
+    0.5
+    """
     top, left = (max(side - 400, 0) // 2 for side in maps.rgb.shape[:2])
     green = maps.rgb[top : top + 400, left : left + 400, 1].astype(np.float32)
     steepness = []
@@ -68,9 +85,19 @@ def _cover(maps: Maps) -> Mask:
 
 
 def is_other_picture(maps: Maps) -> bool:
-    """Few cells, and no even glass between them: whatever looks like a cell there is none.
+    """Whether a picture is of something else than a smear: it has few cells, and no even glass between them.
 
-    A cell that was cut out, on black or on any one colour, is a smear all the same.
+    Whatever looks like a cell there is none. A cell that was cut out, on black or on any one colour, is a smear all the
+    same.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+
+    Returns
+    -------
+    bool
     """
     covered = _cover(maps)
     if covered.mean() > _SPARSE_COVER:
@@ -87,7 +114,24 @@ def is_other_picture(maps: Maps) -> bool:
 
 
 def problem(maps: Maps) -> str:
-    """Why an image is unfit to be counted, in a few words, or "" if it is fit."""
+    """Why an image is unfit to be counted, in a few words, or "" if it is fit.
+
+    Parameters
+    ----------
+    maps : Maps
+        The segmentation network's output for one image.
+
+    Returns
+    -------
+    str
+        The first that holds of: too dark, no smear, too coarse (under 3 px/µm), a pixel size that does not fit the
+        cells, out of focus, and red and blue channels swapped.
+
+    Examples
+    --------
+    >>> problem(Maps(np.full((64, 64, 3), 20, np.uint8), np.empty(0), 10, 10, zoom=1))
+    'too dark'
+    """
     if 0 < maps.rgb[::8, ::8].max() < _MOST_DARK:
         return TOO_DARK
     if _cover(maps).mean() < _LEAST_COVER:

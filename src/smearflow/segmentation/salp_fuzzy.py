@@ -19,7 +19,26 @@ _LEVELS = np.arange(256.0)
 
 
 def objective(centroids: Array, histogram: Array) -> Array:
-    """The fuzzy c-means cost, at a fuzziness of 2, of each row of centroids with its best memberships."""
+    """The fuzzy c-means cost, at a fuzziness of 2, of each row of centroids with its best memberships.
+
+    Parameters
+    ----------
+    centroids : (candidates, clusters) array
+        Grey levels, from 0 to 255.
+    histogram : (256,) array
+        Pixels at each level.
+
+    Returns
+    -------
+    (candidates,) float array
+        In squared levels, summed over the pixels.
+
+    Examples
+    --------
+    >>> one_pixel = np.bincount([100], minlength=256)
+    >>> objective(np.array([[90.0, 110.0]]), one_pixel).round(3).tolist()  # 2 × (1/2)² × 10²
+    [50.0]
+    """
     cost: Array = (1 / (1 / ((_LEVELS - centroids[..., None]) ** 2 + 1e-9)).sum(axis=-2)) @ histogram
     return cost
 
@@ -28,6 +47,23 @@ def salp_swarm(histogram: Array, clusters: int) -> Array:
     """The best centroids found, in rising order.
 
     Leaders range round the best so far, and the rest follow in a chain.
+
+    Parameters
+    ----------
+    histogram : (256,) array
+        Pixels at each grey level.
+    clusters : int
+        How many centroids to find.
+
+    Returns
+    -------
+    (clusters,) float array
+        Grey levels, from 0 to 255. The swarm is seeded, so they are the same every time.
+
+    Examples
+    --------
+    >>> salp_swarm(np.bincount([50, 200], minlength=256), 2).round().tolist()
+    [50.0, 200.0]
     """
     rng = np.random.default_rng(0)
     salps, leaders = np.sort(rng.uniform(0, 255, (_SALPS, clusters))), _SALPS // 2
@@ -75,5 +111,13 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
     -------
     cell_mask, nucleus_mask : (height, width) uint16 arrays
         Each pixel holds its cell's number, or 0.
+
+    Examples
+    --------
+    >>> from smearflow.simulator.smear import single_cell
+    >>> rgb = single_cell(np.random.default_rng(0), "lymphocyte").rgb
+    >>> cell_mask, nucleus_mask = segment(rgb, Maps(rgb, np.empty(0), 10, 10, zoom=1))  # at 10 px/µm
+    >>> int(cell_mask.max()), int(nucleus_mask[180, 180])
+    (1, 1)
     """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

@@ -31,6 +31,13 @@ def memberships(colours: Array, centres: Array, within: Mask | None = None) -> t
     -------
     memberships : (clusters, height, width) array
     centres : (clusters, 3) array
+
+    Examples
+    --------
+    >>> colours = np.repeat([[[20.0] * 3] * 10 + [[200.0] * 3] * 10], 10, axis=0)
+    >>> shares, centres = memberships(colours, np.array([[50.0] * 3, [150.0] * 3]))
+    >>> centres[:, 0].round().tolist()
+    [20.0, 200.0]
     """
     pixels, side = colours.reshape(-1, 3), 2 * round(_WINDOW_UM * classical.PX_PER_UM / 2) + 1
     spread, squares = _KERNEL_SD**2 * pixels.var(axis=0).sum(), (pixels**2).sum(axis=1)
@@ -79,5 +86,13 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
     -------
     cell_mask, nucleus_mask : (height, width) uint16 arrays
         Each pixel holds its cell's number, or 0.
+
+    Examples
+    --------
+    >>> from smearflow.simulator.smear import single_cell
+    >>> rgb = single_cell(np.random.default_rng(0), "lymphocyte").rgb
+    >>> cell_mask, nucleus_mask = segment(rgb, Maps(rgb, np.empty(0), 10, 10, zoom=1))  # at 10 px/µm
+    >>> int(cell_mask.max()), int(nucleus_mask[180, 180])
+    (1, 1)
     """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

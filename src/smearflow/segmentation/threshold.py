@@ -44,5 +44,13 @@ def segment(rgb: Rgb, maps: Maps) -> tuple[Labels, Labels]:
     -------
     cell_mask, nucleus_mask : (height, width) uint16 arrays
         Each pixel holds its cell's number, or 0.
+
+    Examples
+    --------
+    >>> from smearflow.simulator.smear import single_cell
+    >>> rgb = single_cell(np.random.default_rng(0), "lymphocyte").rgb
+    >>> cell_mask, nucleus_mask = segment(rgb, Maps(rgb, np.empty(0), 10, 10, zoom=1))  # at 10 px/µm
+    >>> int(cell_mask.max()), int(nucleus_mask[180, 180])
+    (1, 1)
     """
     return classical.at_working_scale(rgb, maps.image_px_per_um, _method)

@@ -16,7 +16,23 @@ _AZURE = (0.5, 0.85, 0.22)
 
 
 def red_cell(rng: Generator) -> Patch:
-    """A normal red cell, with its central pallor."""
+    """A normal red cell, with its central pallor.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The same state gives the same drawing.
+
+    Returns
+    -------
+    Patch
+        Optical densities at 10 px/µm. The cell is about 7.5 µm across.
+
+    Examples
+    --------
+    >>> red_cell(np.random.default_rng(0)).density.shape
+    (97, 97, 3)
+    """
     patch, radius = Patch(rng, 4.8), rng.normal(RED_CELL_UM / 2, 0.15)
     depth = patch.blob(radius, stretch=rng.uniform(1, 1.06), wobble=0.01)
     pallor = np.exp(-((np.abs(patch.points - rng.normal(0, 0.2)) / rng.uniform(1.2, 1.7)) ** 3))
@@ -27,7 +43,23 @@ def red_cell(rng: Generator) -> Patch:
 
 
 def platelet(rng: Generator) -> Patch:
-    """A platelet of the usual size."""
+    """A platelet of the usual size.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The same state gives the same drawing.
+
+    Returns
+    -------
+    Patch
+        Optical densities at 10 px/µm. The platelet is 2 to 3 µm across.
+
+    Examples
+    --------
+    >>> platelet(np.random.default_rng(0)).density.shape
+    (49, 49, 3)
+    """
     patch = Patch(rng, 2.4)
     depth = patch.blob(rng.uniform(1.0, 1.5), stretch=rng.uniform(1, 1.2), wobble=0.06)
     patch.paint(depth, (0.3, 0.42, 0.08))
@@ -123,7 +155,26 @@ WHITE_CELLS: dict[str, Callable[[Patch], None]] = {
 
 
 def white_cell(rng: Generator, label: str) -> Patch:
-    """A white cell of one of the types that can be drawn, with its masks."""
+    """A white cell of one of the types that can be drawn, with its masks.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The same state gives the same drawing.
+    label : str
+        A key of `cells.WHITE_CELLS`, such as "blast".
+
+    Returns
+    -------
+    Patch
+        Optical densities at 10 px/µm, and the boolean masks `cell` and `nucleus`.
+
+    Examples
+    --------
+    >>> patch = white_cell(np.random.default_rng(0), "blast")
+    >>> bool(patch.cell[patch.nucleus].all())
+    True
+    """
     patch = Patch(rng, 9.5)
     WHITE_CELLS[label](patch)
     return patch

@@ -57,5 +57,23 @@ class Patch:
 
 
 def rim(depth_um: Array, width_um: float) -> Array:
-    """1 at a shape's edge, fading inwards over `width_um`."""
+    """1 at a shape's edge, fading inwards over `width_um`.
+
+    Parameters
+    ----------
+    depth_um : float array
+        How far inside the shape each point lies, as `Patch.blob` gives it.
+    width_um : float
+        The depth at which it has fallen to 1/e.
+
+    Returns
+    -------
+    float array
+        From 0 to 1, and 1 outside the shape.
+
+    Examples
+    --------
+    >>> rim(np.array([0, 0.5]), 0.5).round(3).tolist()
+    [1.0, 0.368]
+    """
     return np.exp(-np.maximum(depth_um, 0) / width_um)

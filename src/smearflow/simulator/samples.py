@@ -29,7 +29,13 @@ SAMPLES = {
 
 
 def write(folder: Path) -> None:
-    """A folder of fields for each of SAMPLES, the same every time."""
+    """A folder of fields for each of SAMPLES, the same every time.
+
+    Parameters
+    ----------
+    folder : Path
+        It is made if it is not there. Each field is a JPEG of 960 × 720 pixels at 10 px/µm, with five white cells.
+    """
     for seed, (name, counts) in enumerate(SAMPLES.items()):
         labels = np.random.default_rng(seed).permutation(np.repeat(list(counts), list(counts.values())))
         (folder / name).mkdir(parents=True, exist_ok=True)

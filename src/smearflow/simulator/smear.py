@@ -64,7 +64,32 @@ def draw(
     places: Sequence[complex] = (),
     red_cover: float = 0.38,
 ) -> Smear:
-    """A field with these white cells: the first at `places`, the rest clear of each other and of the edge."""
+    """A field with these white cells: the first at `places`, the rest clear of each other and of the edge.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The same state gives the same drawing.
+    labels : sequence of str
+        A key of `cells.WHITE_CELLS` for each white cell.
+    width, height : int
+        In pixels, at 10 px/µm.
+    places : sequence of complex
+        The centres of the first cells as x + iy, in pixels.
+    red_cover : float
+        The share of the field, from 0 to 1, that red cells are to cover. Those that find no room are left out.
+
+    Returns
+    -------
+    Smear
+        The picture, with its true masks and the cells' centres.
+
+    Examples
+    --------
+    >>> drawn = draw(np.random.default_rng(0), ["blast"], 300, 200, places=[80 + 100j], red_cover=0)
+    >>> drawn.rgb.shape, int(drawn.cell_mask[100, 80])
+    ((200, 300, 3), 1)
+    """
     glass = _Glass(rng, width, height)
     cell_mask, nucleus_mask = np.zeros((2, *glass.taken.shape), np.uint16)
     whites = list(places)
@@ -97,5 +122,23 @@ def draw(
 
 
 def single_cell(rng: Generator, label: str) -> Smear:
-    """As an analyser saves it."""
+    """One white cell among red cells, as an analyser saves it.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The same state gives the same drawing.
+    label : str
+        A key of `cells.WHITE_CELLS`, such as "blast".
+
+    Returns
+    -------
+    Smear
+        360 × 360 pixels at 10 px/µm, with the cell in the middle.
+
+    Examples
+    --------
+    >>> single_cell(np.random.default_rng(0), "monocyte").white_cells.tolist()
+    [(180+180j)]
+    """
     return draw(rng, [label], 360, 360, places=[180 + 180j])
