@@ -18,6 +18,17 @@ def write(selection: Selection, folder: ExportFolder) -> list[str]:
 
     The pictures are the store's own crops, so the source files are not needed. Nothing can fail on its own, so the
     list returned is empty.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
     """
     records: list[dict[Any, Any]] = []
     for snapshot, samples, cells in selection.portions():

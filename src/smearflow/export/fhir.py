@@ -165,7 +165,19 @@ def bundle(sample: Sample, summary: Summary, store_key: str) -> Json:
 
 
 def write(selection: Selection, folder: ExportFolder) -> list[str]:
-    """Write `SAMPLE.json` for each sample. Nothing can fail on its own, so the list returned is empty."""
+    """Write `SAMPLE.json` for each sample. Nothing can fail on its own, so the list returned is empty.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
+    """
     store_key = selection.store.directory.secret("FHIR ids")
     for snapshot, samples, _ in selection.portions():
         for sample_id, sample, summary in selection.summaries(snapshot, samples):

@@ -23,6 +23,11 @@ def safe_name(name: str) -> str:
     name : str
         Any text. Letters and digits of every script are kept.
 
+    Returns
+    -------
+    str
+        Never empty, and of about 60 characters at most. Two names may give the same one.
+
     Examples
     --------
     >>> safe_name("day 1/Müller"), safe_name("../x"), safe_name("NUL")

@@ -78,7 +78,20 @@ def _feature(cell: dict[Any, Any], frame: Frame) -> dict[str, Any]:
 
 
 def write(selection: Selection, folder: ExportFolder) -> list[str]:
-    """Write `SAMPLE/IMAGE.geojson` for each image, and return the slides whose bounds could not be read."""
+    """Write `SAMPLE/IMAGE.geojson` for each image, and return the slides whose bounds could not be read.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
+        A sentence for each failure.
+    """
     failures = []
     for job in per_image.jobs(selection, folder, ".geojson"):
         try:

@@ -100,7 +100,20 @@ def _write_image(job: ImageJob) -> None:
 
 
 def write(selection: Selection, folder: ExportFolder) -> list[str]:
-    """Write `SAMPLE/IMAGE.ome.zarr` for each image, and return those whose source files could not be read."""
+    """Write `SAMPLE/IMAGE.ome.zarr` for each image, and return those whose source files could not be read.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
+        A sentence for each failure.
+    """
     failures = []
     for job in per_image.jobs(selection, folder, ".ome.zarr"):
         try:

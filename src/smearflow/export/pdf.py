@@ -46,6 +46,16 @@ def _printable() -> frozenset[int]:
 def printable(text: str) -> str:
     r"""Spell out the characters that no font has, so that two names never print alike.
 
+    Parameters
+    ----------
+    text : str
+        It may have several lines.
+
+    Returns
+    -------
+    str
+        In Unicode's composed form, with a space for each tab.
+
     Examples
     --------
     >>> printable("Ωμέγα 王 \x07")
@@ -140,7 +150,20 @@ def _template_data(summary: Summary, content: Content) -> Json:
 
 
 def write(selection: Selection, folder: ExportFolder) -> list[str]:
-    """Write `SAMPLE.pdf` for each sample, and return those that could not be typeset, each with its cause."""
+    """Write `SAMPLE.pdf` for each sample, and return those that could not be typeset, each with its cause.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
+        A sentence for each failure.
+    """
     fonts = typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=_FONT_FOLDERS)
     compiler, failures = typst.Compiler(_TEMPLATE, font_paths=fonts), []
     for snapshot, samples, cells in selection.portions():

@@ -40,6 +40,17 @@ class ImageJob:
 def class_of(cell: dict[Any, Any]) -> tuple[str, list[int]]:
     """A cell's class, which is the laboratory's own if it has one, and its colour as red, green and blue.
 
+    Parameters
+    ----------
+    cell : dict
+        With `label`, and `own_class`, which may be null.
+
+    Returns
+    -------
+    name : str
+    colour : list of int
+        From 0 to 255: that of the `label`, or black if it has none.
+
     Examples
     --------
     >>> class_of({"label": "blast", "own_class": None})
@@ -65,6 +76,11 @@ def jobs(selection: Selection, folder: ExportFolder, suffix: str) -> Iterator[Im
     folder : ExportFolder
     suffix : str
         The ending of the files, with its dot.
+
+    Yields
+    ------
+    ImageJob
+        With the image's cells, less those marked `not_a_cell`.
     """
     for snapshot, _, cells in selection.portions():
         outlines = table_with_ids(snapshot, "outlines", ["cell", "outline", "nucleus_outlines"])

@@ -49,7 +49,19 @@ def _tables(selection: Selection) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def write_csv(selection: Selection, folder: ExportFolder) -> list[str]:
-    """Write each table as `NAME.csv`. Nothing can fail on its own, so the list returned is empty."""
+    """Write each table as `NAME.csv`. Nothing can fail on its own, so the list returned is empty.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
+    """
     for name, table in _tables(selection):
         # The byte-order mark tells Excel that this is UTF-8.
         with (folder.path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
@@ -71,7 +83,19 @@ def _feature_fields(selection: Selection) -> dict[str, pa.Field]:
 
 
 def write_parquet(selection: Selection, folder: ExportFolder) -> list[str]:
-    """Write each table as `NAME.parquet`, with the features' units. The list returned is empty, as for CSV."""
+    """Write each table as `NAME.parquet`, with the features' units. The list returned is empty, as for CSV.
+
+    Parameters
+    ----------
+    selection : Selection
+        The samples to write, and whether anonymously.
+    folder : ExportFolder
+        Where the files go.
+
+    Returns
+    -------
+    list of str
+    """
     described = _feature_fields(selection)
     for name, table in _tables(selection):
         written = pa.Table.from_pandas(table, preserve_index=False)

@@ -14,6 +14,11 @@ def as_text(values: pd.Series) -> pd.Series:
     ----------
     values : Series of str
 
+    Returns
+    -------
+    Series of str
+        Nulls stay null.
+
     Examples
     --------
     >>> as_text(pd.Series(["=1+1", "blast"])).tolist()
@@ -31,6 +36,16 @@ def to_csv(table: pd.DataFrame, *, header: bool = True) -> str:
         Its index is left out.
     header : bool
         Whether to begin with the columns' names.
+
+    Returns
+    -------
+    str
+        With CR LF after each row.
+
+    Examples
+    --------
+    >>> to_csv(pd.DataFrame({"sample": ["=p7"], "n_blast": [3]})).splitlines()
+    ['sample,n_blast', "'=p7,3"]
     """
     safe = table.assign(**{name: as_text(table[name].astype("str")) for name in table.select_dtypes(["str", "object"])})
     names = as_text(pd.Series(table.columns, dtype="str")).tolist()
@@ -45,6 +60,12 @@ def measurements_to_csv(table: pd.DataFrame, *, header: bool = True) -> str:
     table : DataFrame
         It must hold no text of a user's, except in the columns' names.
     header : bool
+        Whether to begin with the columns' names.
+
+    Returns
+    -------
+    str
+        With CR LF after each row.
 
     Examples
     --------

@@ -22,6 +22,15 @@ _ENCRYPTED = 1
 def without_scene(address: str) -> str:
     """The address of the file or ZIP member that holds a scene.
 
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    str
+
     Examples
     --------
     >>> without_scene("scan.czi#scene-2")
@@ -31,18 +40,60 @@ def without_scene(address: str) -> str:
 
 
 def scene_of(address: str) -> int | None:
-    """The number of the scene that an address names, from 1, if it names one."""
+    """The number of the scene that an address names, from 1, if it names one.
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    int or None
+
+    Examples
+    --------
+    >>> scene_of("scan.czi#scene-2"), scene_of("scan.czi")
+    (2, None)
+    """
     found = _SCENE.search(address)
     return int(found[1]) if found else None
 
 
 def with_scene(address: str, scene: int) -> str:
-    """The address of a file's scene. The first scene goes by the file's own."""
+    """The address of a file's scene. The first scene goes by the file's own.
+
+    Parameters
+    ----------
+    address : str
+        Of a file or ZIP member, without a scene.
+    scene : int
+        From 1.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> with_scene("scan.czi", 1), with_scene("scan.czi", 2)
+    ('scan.czi', 'scan.czi#scene-2')
+    """
     return address if scene == 1 else f"{address}#scene-{scene}"
 
 
 def stem(address: str) -> str:
     """A name for what is made from a picture.
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    str
+        The file's name without its folder and its ending, and with any scene.
 
     Examples
     --------
@@ -54,7 +105,24 @@ def stem(address: str) -> str:
 
 
 def split(address: str) -> tuple[str, str]:
-    """The real file or folder of an address, and the member's name within it if that is a ZIP, or else ""."""
+    """The real file or folder of an address, and the member's name within it if that is a ZIP, or else "".
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    path, member : str
+        Neither has the scene. A folder whose name ends in `.zip` is no ZIP.
+
+    Examples
+    --------
+    >>> zipfile.ZipFile("export.zip", "w").close()
+    >>> split("export.zip/p7/1.jpg"), split("scan.czi#scene-2")
+    (('export.zip', 'p7/1.jpg'), ('scan.czi', ''))
+    """
     path = without_scene(address)
     for found in re.finditer(r"\.zip(?=/)", path, re.IGNORECASE):
         if open_path(path[: found.end()]).is_file():
@@ -63,12 +131,45 @@ def split(address: str) -> tuple[str, str]:
 
 
 def file_of(address: str) -> str:
-    """The real file or folder that holds a picture."""
+    """The real file or folder that holds a picture.
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    str
+        For a ZIP's member, the ZIP.
+
+    Examples
+    --------
+    >>> file_of("scan.czi#scene-2")
+    'scan.czi'
+    """
     return split(address)[0]
 
 
 def version(path: str) -> tuple[object, ...]:
-    """What changes whenever a file does, as the key of a cache."""
+    """What changes whenever a file does, as the key of a cache.
+
+    Parameters
+    ----------
+    path : str
+        A real file's path or URL.
+
+    Returns
+    -------
+    tuple
+        Its size in bytes, and then its times, or on S3 its ETag and time.
+
+    Examples
+    --------
+    >>> _ = Path("note.txt").write_bytes(b"blast")
+    >>> version("note.txt")[0]
+    5
+    """
     place = open_path(path)
     if "://" in path:
         details = place.fs.info(place.path)  # type: ignore[union-attr]
@@ -107,7 +208,25 @@ def _members(path: str, _version: object) -> tuple[zipfile.ZipFile, dict[str, zi
 
 
 def member_names(path: str) -> list[str]:
-    """The names of the files in a ZIP."""
+    """The names of the files in a ZIP.
+
+    Parameters
+    ----------
+    path : str
+        The ZIP's path or URL.
+
+    Returns
+    -------
+    list of str
+        Sorted, with forward slashes, and without any `..`.
+
+    Examples
+    --------
+    >>> with zipfile.ZipFile("day1.zip", "w") as archive:
+    ...     archive.writestr("../p7/1.jpg", b"")
+    >>> member_names("day1.zip")
+    ['p7/1.jpg']
+    """
     return sorted(_members(path, version(path))[1])
 
 
@@ -124,12 +243,44 @@ def _unpacked(path: str, name: str) -> bytes:
 
 
 def open_binary(address: str) -> IO[bytes]:
-    """The file or ZIP member of an address, open for reading. Of a remote file only what is read is fetched."""
+    """The file or ZIP member of an address, open for reading. Of a remote file only what is read is fetched.
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    binary file
+        The caller closes it. A ZIP's member is unpacked into memory.
+
+    Examples
+    --------
+    >>> with open_binary("smears/p7/0.jpg") as binary:
+    ...     binary.read(2).hex()  # how every JPEG starts
+    'ffd8'
+    """
     path, member = split(address)
     return io.BytesIO(_unpacked(path, member)) if member else _open_file(path)
 
 
 def read_bytes(address: str) -> bytes:
-    """The whole content of the file or ZIP member of an address."""
+    """The whole content of the file or ZIP member of an address.
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    bytes
+
+    Examples
+    --------
+    >>> read_bytes("smears/p7/0.jpg")[-2:].hex()  # how a JPEG ends
+    'ffd9'
+    """
     path, member = split(address)
     return _unpacked(path, member) if member else open_path(path).read_bytes()

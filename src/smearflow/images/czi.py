@@ -41,7 +41,18 @@ def _level(finest: Any, image: Any) -> Level:
 
 
 def scenes(binary: IO[bytes]) -> list[Scene]:
-    """The scenes of an open CZI file, which must stay open while they are read. Labels are attachments, not scenes."""
+    """The scenes of an open CZI file, which must stay open while they are read. Labels are attachments, not scenes.
+
+    Parameters
+    ----------
+    binary : binary file
+        It must allow seeking.
+
+    Returns
+    -------
+    list of Scene
+        No pixel is decoded yet.
+    """
     import czifile  # only these files need it
 
     size = binary.seek(0, 2)

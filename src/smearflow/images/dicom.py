@@ -31,6 +31,15 @@ _IMAGECODECS_SYNTAXES: dict[str, Any] = {  # which pydicom decodes only with fur
 def may_be_named(name: str) -> bool:
     """Whether a file's name could be a DICOM file's. Archives often give them no ending.
 
+    Parameters
+    ----------
+    name : str
+        With or without its folder.
+
+    Returns
+    -------
+    bool
+
     Examples
     --------
     >>> [may_be_named(name) for name in ("a.dcm", "IM0001", "1.2.840.17", "notes.txt")]
@@ -40,7 +49,22 @@ def may_be_named(name: str) -> bool:
 
 
 def is_dicom(start: bytes) -> bool:
-    """Whether a file's first 132 bytes are DICOM's."""
+    """Whether a file's first 132 bytes are DICOM's.
+
+    Parameters
+    ----------
+    start : bytes
+        At least those 132.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> is_dicom(bytes(128) + b"DICM"), is_dicom(b"GIF89a")
+    (True, False)
+    """
     return start[128:132] == b"DICM"
 
 
@@ -57,7 +81,18 @@ class Header:
 
 
 def read_header(binary: IO[bytes]) -> Header:
-    """The header of an open DICOM file."""
+    """The header of an open DICOM file.
+
+    Parameters
+    ----------
+    binary : binary file
+        It is read from its start, as far as its pixels.
+
+    Returns
+    -------
+    Header
+        What kind of picture it holds, and its place in a slide's pyramid. The patient is only a short hash.
+    """
     import pydicom  # only these files need it
 
     binary.seek(0)
@@ -86,7 +121,20 @@ def _header_at(path: str, _version: object) -> Header | None:
 
 
 def slide_files(path: str, header: Header) -> list[str]:
-    """The files of the levels of the slide to which a file belongs, finest first. They lie in one folder."""
+    """The files of the levels of the slide to which a file belongs, finest first. They lie in one folder.
+
+    Parameters
+    ----------
+    path : str
+        The path or URL of one of the files.
+    header : Header
+        That file's, from `read_header`.
+
+    Returns
+    -------
+    list of str
+        Without labels, overviews and thumbnails.
+    """
     folder = path.rpartition("/")[0]
     names = [file.name for file in open_path(folder).iterdir() if may_be_named(file.name) and file.is_file()]
     levels = []
@@ -192,6 +240,11 @@ def scenes(binary: IO[bytes], path: str = "") -> list[Scene]:
     binary : file
     path : str, optional
         Where the file lies, so that a slide's other levels are found.
+
+    Returns
+    -------
+    list of Scene
+        Just one.
     """
     header = read_header(binary)
     if not header.is_slide:

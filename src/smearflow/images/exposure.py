@@ -135,6 +135,18 @@ def glass_in_holes(rgb: Rgb, glass: Array | None = None) -> Rgb:
     rgb : (height, width, 3) uint8 array
     glass : (3,) array, optional
         The colour to paint. By default, that of the glass in `rgb`.
+
+    Returns
+    -------
+    (height, width, 3) uint8 array
+        A copy, or `rgb` itself if it shows no sign of a hole.
+
+    Examples
+    --------
+    >>> rgb = np.full((100, 100, 3), 220, np.uint8)
+    >>> rgb[:, 50:] = 0
+    >>> int(glass_in_holes(rgb).min())
+    220
     """
     if rgb[::_HOLE_PX, ::_HOLE_PX, 2].all() and rgb[-1, :, 2].all() and rgb[:, -1, 2].all():
         return rgb
@@ -147,7 +159,23 @@ def glass_in_holes(rgb: Rgb, glass: Array | None = None) -> Rgb:
 
 
 def lit_glass(parts: Sequence[Rgb]) -> Array:
-    """The colour of the glass in some parts of a picture, leaving out what is black; white if all is."""
+    """The colour of the glass in some parts of a picture, leaving out what is black; white if all is.
+
+    Parameters
+    ----------
+    parts : sequence of (height, width, 3) arrays
+        They may differ in size.
+
+    Returns
+    -------
+    (3,) array
+        The median red, green and blue of the brightest 15% of the pixels.
+
+    Examples
+    --------
+    >>> lit_glass([np.zeros((40, 40, 3), np.uint8), np.full((40, 40, 3), 220, np.uint8)]).tolist()
+    [220, 220, 220]
+    """
     colours = np.concatenate([_sample(part)[0] for part in parts])
     brightness = colours.sum(axis=1)
     if not brightness.any():

@@ -51,13 +51,41 @@ def _not_read(what: str, advice: str) -> ImageError:
 
 
 def check_name(name: str) -> None:
-    """Refuse a file whose ending is that of a format that is not read. Some of them would pass for TIFF."""
+    """Refuse a file whose ending is that of a format that is not read. Some of them would pass for TIFF.
+
+    Parameters
+    ----------
+    name : str
+        The file's name or path. The endings are those of NOT_READ, in any case.
+
+    Examples
+    --------
+    >>> check_name("smear.ND2")
+    Traceback (most recent call last):
+    smearflow.errors.ImageError: it is a Nikon ND2 file, which smearflow does not read...
+    """
     if known := NOT_READ.get("." + name.lower().rpartition(".")[2]):
         raise _not_read(*known)
 
 
 def unknown_format(start: bytes) -> ImageError:
-    """The error for a file that no reader takes, from its first bytes."""
+    """The error for a file that no reader takes, from its first bytes.
+
+    Parameters
+    ----------
+    start : bytes
+        A dozen are enough.
+
+    Returns
+    -------
+    ImageError
+        For the caller to raise.
+
+    Examples
+    --------
+    >>> print(unknown_format(b"%PDF-1.7"))
+    it is a PDF, which smearflow does not read. Export it as TIFF, PNG or JPEG.
+    """
     for signature, known in _SIGNATURES.items():
         if start.startswith(signature):
             return _not_read(*known)
@@ -65,7 +93,23 @@ def unknown_format(start: bytes) -> ImageError:
 
 
 def damaged(how: str) -> ImageError:
-    """The error for a file whose data is not all there."""
+    """The error for a file whose data is not all there.
+
+    Parameters
+    ----------
+    how : str
+        What is missing, as a clause in lower case.
+
+    Returns
+    -------
+    ImageError
+        For the caller to raise.
+
+    Examples
+    --------
+    >>> print(damaged("it ends after 9,312 bytes"))
+    the file is cut short or damaged: it ends after 9,312 bytes. Copy it again.
+    """
     return ImageError(f"the file is cut short or damaged: {how.rstrip('. ')}. Copy it again.")
 
 
@@ -80,6 +124,13 @@ def decoding() -> Iterator[None]:
     """Turn what a library raises about a file's content into an ImageError.
 
     Faults of the disk or the network stay OSErrors, and a bug in smearflow stays what it is.
+
+    Examples
+    --------
+    >>> with decoding():
+    ...     raise ValueError("bad marker")
+    Traceback (most recent call last):
+    smearflow.errors.ImageError: the file is cut short or damaged: it does not decode (bad marker). Copy it again.
     """
     try:
         yield

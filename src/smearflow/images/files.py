@@ -32,12 +32,37 @@ class Stamp(NamedTuple):
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a file or folder is one that an operating system keeps for itself."""
+    """Whether a file or folder is one that an operating system keeps for itself.
+
+    Parameters
+    ----------
+    name : str
+        Without its folder.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> is_hidden(".DS_Store"), is_hidden("p7")
+    (True, False)
+    """
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def may_hold_images(name: str) -> bool:
     """Whether a file is worth a look, by its name.
+
+    Parameters
+    ----------
+    name : str
+        In any case.
+
+    Returns
+    -------
+    bool
+        Also True for a format that is refused by name, and for what may be DICOM.
 
     Examples
     --------
@@ -120,10 +145,25 @@ def _files_in(folder: str) -> list[str]:
 def stamp(address: str) -> Stamp:
     """The size and time of the file that holds a picture. S3 keeps times to the second.
 
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    Stamp
+        In bytes and nanoseconds. For a slide of several files, their sum and their latest.
+
     Raises
     ------
     OSError
         If there is no such file.
+
+    Examples
+    --------
+    >>> stamp("smears/p7/0.jpg").size == len(addresses.read_bytes("smears/p7/0.jpg"))
+    True
     """
     stats = [open_path(member).stat() for member in _members(file_of(address))]
     if not stats:
@@ -138,7 +178,25 @@ def _of_scene(file_hash: str, address: str) -> str:
 
 
 def content_hash(content: bytes, address: str = "") -> str:
-    """The fingerprint of a file's bytes, or of the scene of them that `address` names."""
+    """The fingerprint of a file's bytes, or of the scene of them that `address` names.
+
+    Parameters
+    ----------
+    content : bytes
+        The whole file.
+    address : str, optional
+        Only its `#scene-N` matters.
+
+    Returns
+    -------
+    str
+        For a whole file, the first 32 hexadecimal digits of its SHA-256.
+
+    Examples
+    --------
+    >>> content_hash(b"abc")
+    'ba7816bf8f01cfea414140de5dae2223'
+    """
     return _of_scene(hashlib.sha256(content).hexdigest()[:32], address)
 
 
@@ -184,10 +242,25 @@ def _fingerprint_for_scenes(path: str, _version: object) -> tuple[str, str]:
 def fingerprint(address: str) -> tuple[str, str]:
     """A picture's content hash, and its kind: "image", "large" or "slide".
 
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    content_hash, kind : str
+        The last two kinds are analysed in regions.
+
     Raises
     ------
     OSError
         If the file cannot be read.
+
+    Examples
+    --------
+    >>> fingerprint("smears/p7/0.jpg")[1]
+    'image'
     """
     path = without_scene(address)
     try:
@@ -200,7 +273,23 @@ def fingerprint(address: str) -> tuple[str, str]:
 
 
 def patient_key(address: str) -> str:
-    """A short code that differs between the patients of DICOM files and names none of them, or "" for other files."""
+    """A short code that differs between the patients of DICOM files and names none of them, or "" for other files.
+
+    Parameters
+    ----------
+    address : str
+        A path or URL, which may go on into a ZIP and may end in `#scene-N`.
+
+    Returns
+    -------
+    str
+        Five hexadecimal digits, or "" also for a DICOM file that has no patient.
+
+    Examples
+    --------
+    >>> patient_key("smears/p7/0.jpg")
+    ''
+    """
     with suppress(ImageError):
         if header := _dicom_header(address):
             return header.patient_key

@@ -17,6 +17,17 @@ def scenes_in(binary: IO[bytes], path: str = "") -> list[Scene] | None:
         It must stay open while the scenes are read.
     path : str, optional
         Where the file lies, so that a DICOM slide's other levels are found.
+
+    Returns
+    -------
+    list of Scene or None
+        Without labels, overviews and thumbnails.
+
+    Examples
+    --------
+    >>> import io
+    >>> scenes_in(io.BytesIO(b"GIF89a")) is None
+    True
     """
     binary.seek(0)
     start = binary.read(SIGNATURE_BYTES)

@@ -98,7 +98,23 @@ def _series_names(path: str) -> dict[str, str]:
 
 
 def scenes(path: str) -> list[Scene]:
-    """The scenes of an OME-Zarr folder: its own pyramids, or those of the groups in it."""
+    """The scenes of an OME-Zarr folder: its own pyramids, or those of the groups in it.
+
+    Parameters
+    ----------
+    path : str
+        The folder's path or URL.
+
+    Returns
+    -------
+    list of Scene
+        No pixel is decoded yet.
+
+    Raises
+    ------
+    ImageError
+        If it is no OME-Zarr group, is a plate, or lacks a series.
+    """
     import zarr
 
     try:

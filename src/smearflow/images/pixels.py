@@ -22,7 +22,26 @@ Spacing = tuple[float, float] | None  # a pixel's width and height in µm
 
 
 def check_size(width: int, height: int, pages: int = 1) -> None:
-    """Refuse from the header alone, before any memory is taken."""
+    """Refuse from the header alone, before any memory is taken.
+
+    Parameters
+    ----------
+    width, height : int
+        In pixels.
+    pages : int
+        Focal planes or frames.
+
+    Raises
+    ------
+    ImageError
+        Past 200 pages, or 210 megapixels on all pages together.
+
+    Examples
+    --------
+    >>> check_size(20_000, 20_000)
+    Traceback (most recent call last):
+    smearflow.errors.ImageError: it is too large: 20,000 × 20,000 pixels...
+    """
     if pages > MOST_PAGES:
         raise ImageError(f"it has more than {MOST_PAGES} pages. Save one field to a file.")
     if width * height * pages > MOST_PIXELS:
@@ -39,6 +58,13 @@ def square_pixels(spacing_um: Spacing) -> tuple[float | None, float]:
     ----------
     spacing_um : (float, float) or None
         A pixel's width and height in µm, from metadata. A screen's or a printer's are ignored.
+
+    Returns
+    -------
+    pixel_size_um : float or None
+        The width, if a microscope could give it.
+    stretch : float
+        The factor for the picture's height: 1 if the pixels are square within 2%.
 
     Examples
     --------
@@ -76,6 +102,15 @@ def as_rgb(values: Array, profile: bytes | None = None, *, brighten: bool = True
         The file's ICC profile.
     brighten : bool
         Whether a dim picture is brightened.
+
+    Returns
+    -------
+    (height, width, 3) uint8 array
+
+    Examples
+    --------
+    >>> as_rgb(np.full((20, 30, 4), (230, 200, 210, 255), np.uint8)).shape
+    (20, 30, 3)
     """
     if values.ndim not in (2, 3) or (values.ndim == 3 and values.shape[2] > 4):
         raise ImageError(f"its pixels have the shape {values.shape}, not (height, width, 3). Give one RGB picture.")
@@ -92,7 +127,25 @@ def as_rgb(values: Array, profile: bytes | None = None, *, brighten: bool = True
 
 
 def upright(rgb: Rgb, orientation: int) -> Rgb:
-    """Apply an EXIF or TIFF orientation, 1 to 8."""
+    """Apply an EXIF or TIFF orientation, 1 to 8.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+        As the file stores it.
+    orientation : int
+        1 is upright already, and so is any number outside 1 to 8.
+
+    Returns
+    -------
+    uint8 array
+        From 5 to 8, width and height change places.
+
+    Examples
+    --------
+    >>> upright(np.zeros((20, 30, 3), np.uint8), 6).shape
+    (30, 20, 3)
+    """
     if orientation in (5, 6, 7, 8):
         rgb = cv2.transpose(rgb)
     flip = _FLIPS.get(orientation)
@@ -100,7 +153,29 @@ def upright(rgb: Rgb, orientation: int) -> Rgb:
 
 
 def sharpest(planes: Sequence[Rgb]) -> Rgb:
-    """The plane of a focus stack that is best in focus."""
+    """The plane of a focus stack that is best in focus.
+
+    Parameters
+    ----------
+    planes : sequence of (height, width, 3) uint8 arrays
+        In the order of their focus.
+
+    Returns
+    -------
+    (height, width, 3) uint8 array
+        The one whose green has the greatest variance of the Laplacian.
+
+    Raises
+    ------
+    ImageError
+        If the planes show different fields.
+
+    Examples
+    --------
+    >>> sharp = np.pad(np.full((24, 24, 3), 200, np.uint8), ((12, 12), (12, 12), (0, 0)))
+    >>> sharpest([cv2.blur(sharp, (5, 5)), sharp]) is sharp
+    True
+    """
     if len(planes) == 1:
         return planes[0]
     best = int(np.argmax([cv2.Laplacian(cv2.GaussianBlur(p[..., 1], (0, 0), 1), cv2.CV_32F).var() for p in planes]))

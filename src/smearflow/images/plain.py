@@ -41,7 +41,28 @@ _START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
 
 
 def open_image(binary: IO[bytes]) -> Image.Image:
-    """A file's header, as Pillow reads it. No pixel is decoded yet."""
+    """A file's header, as Pillow reads it. No pixel is decoded yet.
+
+    Parameters
+    ----------
+    binary : binary file
+        It must stay open until the pixels are read.
+
+    Returns
+    -------
+    PIL.Image.Image
+
+    Raises
+    ------
+    ImageError
+        If the header is damaged, or of no format that is read.
+
+    Examples
+    --------
+    >>> with open("smears/p7/0.jpg", "rb") as binary:
+    ...     open_image(binary).size
+    (360, 360)
+    """
     try:
         return Image.open(binary, formats=FORMATS)
     except UnidentifiedImageError as error:
@@ -53,7 +74,23 @@ def open_image(binary: IO[bytes]) -> Image.Image:
 
 
 def orientation(image: Image.Image) -> int:
-    """The EXIF orientation, 1 to 8."""
+    """The EXIF orientation, 1 to 8.
+
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        From `open_image`.
+
+    Returns
+    -------
+    int
+        As `pixels.upright` takes it. 1 if the file gives none.
+
+    Examples
+    --------
+    >>> orientation(Image.new("RGB", (30, 20)))
+    1
+    """
     if image.format == "JPEG" and not {"exif", "xmp"} & image.info.keys():  # the usual case, and much quicker
         return 1
     try:
@@ -64,13 +101,48 @@ def orientation(image: Image.Image) -> int:
 
 
 def spacing_um(image: Image.Image) -> pixels.Spacing:
-    """A pixel's width and height in µm, from the dpi."""
+    """A pixel's width and height in µm, from the dpi.
+
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        From `open_image`.
+
+    Returns
+    -------
+    (float, float) or None
+        None if the file has no dpi.
+
+    Examples
+    --------
+    >>> image = Image.new("RGB", (30, 20))
+    >>> image.info["dpi"] = (254_000, 254_000)
+    >>> spacing_um(image)
+    (0.1, 0.1)
+    """
     across, down = map(float, image.info.get("dpi", (0, 0)))
     return (UM_PER_UNIT["inch"] / across, UM_PER_UNIT["inch"] / down) if across > 0 and down > 0 else None
 
 
 def cmyk_to_rgb(inks: Image.Image, profile: bytes | None) -> Rgb:
-    """A CMYK picture in sRGB, through its ICC profile if that can be used."""
+    """A CMYK picture in sRGB, through its ICC profile if that can be used.
+
+    Parameters
+    ----------
+    inks : PIL.Image.Image
+        In the mode "CMYK".
+    profile : bytes or None
+        The file's ICC profile.
+
+    Returns
+    -------
+    (height, width, 3) uint8 array
+
+    Examples
+    --------
+    >>> cmyk_to_rgb(Image.new("CMYK", (1, 1), (255, 0, 0, 0)), None).tolist()  # cyan
+    [[[0, 255, 255]]]
+    """
     inks.load()
     if profile:
         with suppress(OSError, ImageCms.PyCMSError):
@@ -124,6 +196,17 @@ def planes(image: Image.Image, content: bytes, shrink: int = 1) -> list[Array]:
         The whole file.
     shrink : {1, 2, 4, 8}
         An RGB JPEG is decoded at this fraction of its size.
+
+    Returns
+    -------
+    list of arrays
+        Each is (height, width, channels), or (height, width) if it is grey.
+
+    Examples
+    --------
+    >>> content = imagecodecs.png_encode(np.zeros((20, 30, 3), np.uint16))
+    >>> [(plane.shape, plane.dtype.name) for plane in planes(open_image(io.BytesIO(content)), content)]
+    [((20, 30, 3), 'uint16')]
     """
     # A phone's further frames are previews and depth maps, not further pictures.
     frames = 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)

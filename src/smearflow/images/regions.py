@@ -68,7 +68,22 @@ class Window(NamedTuple):
 
 
 def blocks(width: int, height: int, side: int) -> list[Window]:
-    """Squares of `side` pixels that cover a picture, row by row, cut at its edges."""
+    """Squares of `side` pixels that cover a picture, row by row, cut at its edges.
+
+    Parameters
+    ----------
+    width, height, side : int
+        In pixels.
+
+    Returns
+    -------
+    list of Window
+
+    Examples
+    --------
+    >>> [tuple(window) for window in blocks(150, 80, 100)]
+    [(0, 0, 100, 80), (100, 0, 150, 80)]
+    """
     return [
         Window(x, y, x + side, y + side).clip(width, height)
         for y in range(0, height, side)
@@ -77,12 +92,46 @@ def blocks(width: int, height: int, side: int) -> list[Window]:
 
 
 def own_window(region: Mapping[Any, Any]) -> Window:
-    """The part of a slide whose cells a region counts, from its `left`, `top`, `right` and `bottom`."""
+    """The part of a slide whose cells a region counts, from its `left`, `top`, `right` and `bottom`.
+
+    Parameters
+    ----------
+    region : mapping
+        A row of the index, in pixels of the slide's finest level.
+
+    Returns
+    -------
+    Window
+
+    Examples
+    --------
+    >>> own_window({"left": 2000, "top": 0, "right": 4000, "bottom": 2000}).width
+    2000
+    """
     return Window(*(int(region[side]) for side in Window._fields))
 
 
 def read_window(region: Mapping[Any, Any]) -> tuple[Window, int]:
-    """A region with its margin, and by how much it is shrunk: to the power of two nearest to what the networks need."""
+    """A region with its margin, and by how much it is shrunk: to the power of two nearest to what the networks need.
+
+    Parameters
+    ----------
+    region : mapping
+        As for `own_window`, and with the slide's `width` and `height` in pixels and its `pixel_size_um`.
+
+    Returns
+    -------
+    window : Window
+        In pixels of the finest level, grown by 20 µm where the slide allows. Its edges are multiples of `step`.
+    step : int
+        Pixels of the finest level along one pixel that is read.
+
+    Examples
+    --------
+    >>> slide = {"width": 9000, "height": 9000, "pixel_size_um": 0.05}
+    >>> read_window(slide | {"left": 0, "top": 0, "right": 4000, "bottom": 4000})
+    (Window(left=0, top=0, right=4400, bottom=4400), 2)
+    """
     step = 1
     while 1 / (region["pixel_size_um"] * step) > _NEEDED_PX_PER_UM * 2**0.5:
         step *= 2
@@ -96,11 +145,44 @@ def read_window(region: Mapping[Any, Any]) -> tuple[Window, int]:
 
 
 def cell_numbers(region: int, numbers: Array) -> Array:
-    """Numbers that no other region's cells have. An ordinary image is region 0."""
+    """Numbers that no other region's cells have. An ordinary image is region 0.
+
+    Parameters
+    ----------
+    region : int
+        Its number within the slide.
+    numbers : int array
+        The cells' numbers within the region, below 10,000.
+
+    Returns
+    -------
+    int array
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> cell_numbers(3, np.array([1, 2])).tolist()
+    [30001, 30002]
+    """
     unique: Array = numbers + region * _CELLS_PER_REGION
     return unique
 
 
 def region_of(cell_number: int) -> int:
-    """The region whose cell this is."""
+    """The region whose cell this is.
+
+    Parameters
+    ----------
+    cell_number : int
+        From `cell_numbers`.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> region_of(30_002), region_of(2)
+    (3, 0)
+    """
     return cell_number // _CELLS_PER_REGION

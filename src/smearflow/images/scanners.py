@@ -15,12 +15,44 @@ _READ_BY_OTHERS = (None, "generic-tiff", "dicom", "zeiss")
 
 
 def opens(path: str) -> bool:
-    """Whether a file is one for OpenSlide, which reads only from a local disk."""
+    """Whether a file is one for OpenSlide, which reads only from a local disk.
+
+    Parameters
+    ----------
+    path : str
+        A path or URL.
+
+    Returns
+    -------
+    bool
+        False for a plain TIFF, DICOM and CZI, which have readers of their own.
+
+    Examples
+    --------
+    >>> opens("smears/p7/0.jpg"), opens("s3://lab/p7.svs")
+    (False, False)
+    """
     return "://" not in path and openslide.OpenSlide.detect_format(path) not in _READ_BY_OTHERS
 
 
 def not_opened(path: str) -> ImageError:
-    """The error for a scanner's file that is no TIFF, and that OpenSlide does not take."""
+    """The error for a scanner's file that is no TIFF, and that OpenSlide does not take.
+
+    Parameters
+    ----------
+    path : str
+        A path or URL. The advice differs between them.
+
+    Returns
+    -------
+    ImageError
+        For the caller to raise.
+
+    Examples
+    --------
+    >>> print(not_opened("s3://lab/p7.mrxs"))
+    this format is read only from a local disk. Download it, with the files that belong to it.
+    """
     if "://" in path:
         return ImageError("this format is read only from a local disk. Download it, with the files that belong to it.")
     return ImageError("it does not open as a slide. Give it together with the folder or files that belong to it.")
@@ -34,7 +66,18 @@ def _read(slide: openslide.OpenSlide, level: int, window: Window) -> Array:
 
 
 def scenes(path: str) -> list[Scene]:
-    """A slide as one scene, in OpenSlide's coordinates. `origin` is the corner of its scanned bounds."""
+    """A slide as one scene, in OpenSlide's coordinates. `origin` is the corner of its scanned bounds.
+
+    Parameters
+    ----------
+    path : str
+        A local file that `opens` accepts.
+
+    Returns
+    -------
+    list of Scene
+        Just one. Its pixels' size in µm is 0 if the file gives none.
+    """
     slide = openslide.OpenSlide(path)
     width_um, height_um, left, top = (
         float(slide.properties.get(f"openslide.{name}", 0)) for name in ("mpp-x", "mpp-y", "bounds-x", "bounds-y")

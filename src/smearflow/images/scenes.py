@@ -73,7 +73,24 @@ def _is_reduced_copy(scene: Scene, largest: Scene) -> bool:
 
 
 def scanned(scenes: Sequence[Scene]) -> list[Scene]:
-    """The scenes to analyse: all but overviews, labels, macro images and thumbnails. In doubt a scene is kept."""
+    """The scenes to analyse: all but overviews, labels, macro images and thumbnails. In doubt a scene is kept.
+
+    Parameters
+    ----------
+    scenes : sequence of Scene
+        All that a reader found in one file.
+
+    Returns
+    -------
+    list of Scene
+        At least one, in the same order.
+
+    Examples
+    --------
+    >>> levels = [Level(4000, 3000, print)]
+    >>> [scene.name for scene in scanned([Scene(levels, name="label"), Scene(levels, name="40x")])]
+    ['40x']
+    """
     kept = [scene for scene in scenes if not _ASSOCIATED.search(_FILE_NAME.sub("", scene.name))] or list(scenes)
     if not kept:
         raise ImageError("it holds no picture. Export it again.")
@@ -89,7 +106,24 @@ def scanned(scenes: Sequence[Scene]) -> list[Scene]:
 
 
 def choose(scenes: Sequence[Scene], number: int | None) -> Scene:
-    """The scene of a number, from 1. Without a number, the file must have only one."""
+    """The scene of a number, from 1. Without a number, the file must have only one.
+
+    Parameters
+    ----------
+    scenes : sequence of Scene
+        From `scanned`.
+    number : int or None
+        The N of an address's `#scene-N`.
+
+    Returns
+    -------
+    Scene
+
+    Examples
+    --------
+    >>> choose([Scene([], name="feathered edge"), Scene([], name="monolayer")], 2).name
+    'monolayer'
+    """
     if number is None and len(scenes) > 1:
         raise ImageError(
             f"it holds {len(scenes)} scenes. Add #scene-1 to #scene-{len(scenes)} to its name to choose one, "
@@ -102,6 +136,18 @@ def choose(scenes: Sequence[Scene], number: int | None) -> Scene:
 
 def colour_order(names: Sequence[object] = (), colours: Sequence[int] = ()) -> Sequence[int] | None:
     """Where red, green and blue lie among separate channels, by their names or else their display colours.
+
+    Parameters
+    ----------
+    names : sequence
+        Each channel's name, such as "Red" or "R".
+    colours : sequence of int
+        Each channel's display colour, as 0xRRGGBB.
+
+    Returns
+    -------
+    sequence of int or None
+        The positions of red, green and blue, or None if neither tells.
 
     Examples
     --------
@@ -119,7 +165,26 @@ def colour_order(names: Sequence[object] = (), colours: Sequence[int] = ()) -> S
 
 
 def colours_last(values: Array, axes: str, order: Sequence[int]) -> Array:
-    """(planes, height, width, channels), from axes in which S or C are the colours."""
+    """Move the colours to the last axis, and join the leading axes into one of planes.
+
+    Parameters
+    ----------
+    values : array
+    axes : str
+        A letter for each axis, as tifffile names them. S or else C holds the colours, and Y and X end the rest.
+    order : sequence of int
+        From `colour_order`. It applies to C, not to S.
+
+    Returns
+    -------
+    (planes, height, width, channels) array
+        With one channel if no axis holds colours.
+
+    Examples
+    --------
+    >>> colours_last(np.zeros((3, 20, 30)), "CYX", RGB_ORDER).shape
+    (1, 20, 30, 3)
+    """
     if "S" in axes:
         values = np.moveaxis(values, axes.index("S"), -1)
     elif "C" in axes and values.shape[axes.index("C")] in (3, 4):
@@ -130,7 +195,24 @@ def colours_last(values: Array, axes: str, order: Sequence[int]) -> Array:
 
 
 def array_window(array: Any, axes: str, order: Sequence[int], window: Window) -> Array:
-    """A window of a Zarr array, as (height, width, channels). Of a focus stack or a time series, the middle plane."""
+    """A window of a Zarr array, as (height, width, channels). Of a focus stack or a time series, the middle plane.
+
+    Parameters
+    ----------
+    array : zarr.Array
+        One level of a scene.
+    axes : str
+        A letter for each of its axes, as for `colours_last`.
+    order : sequence of int
+        From `colour_order`. It applies to C, not to S.
+    window : Window
+        In pixels of that level.
+
+    Returns
+    -------
+    (height, width, channels) array
+        Of the array's own depth.
+    """
     if np.prod(array.chunks, dtype=float) > 4 * _MOST_TILE_PIXELS:
         raise ImageError("its tiles are too large: over 8192 × 8192 pixels. Save it with smaller ones.")
     spans = {"Y": slice(window.top, window.bottom), "X": slice(window.left, window.right)}

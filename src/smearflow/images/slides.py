@@ -111,7 +111,18 @@ def _from_picture(picture: read.Picture) -> Slide:
 
 
 def scenes_at(address: str) -> list[Scene]:
-    """The scanned scenes of a slide's file or folder."""
+    """The scanned scenes of a slide's file or folder.
+
+    Parameters
+    ----------
+    address : str
+        Its path or URL. It cannot lie within a ZIP.
+
+    Returns
+    -------
+    list of Scene
+        Without labels, overviews and thumbnails. No pixel is decoded yet.
+    """
     path, member = addresses.split(address)
     if member:
         raise ImageError("it is a slide, which is not read from within a ZIP. Unpack it first.")
@@ -142,6 +153,15 @@ def open_slide(address: str, kind: str, content_hash: str = "") -> Slide:
         As `files.fingerprint` gives it.
     content_hash : str
         Keeps a changed file from being served out of the cache.
+
+    Returns
+    -------
+    Slide
+
+    Examples
+    --------
+    >>> open_slide("smears/p7/0.jpg", "large").width
+    360
     """
     faults.check_name(addresses.without_scene(address))
     scene = addresses.scene_of(address) or 1

@@ -157,7 +157,27 @@ def _open(binary: IO[bytes], path: str) -> TiffFile:
 
 
 def scenes(binary: IO[bytes], path: str = "") -> list[Scene]:
-    """The scenes of an open TIFF file, which must stay open while they are read."""
+    """The scenes of an open TIFF file, which must stay open while they are read.
+
+    Parameters
+    ----------
+    binary : binary file
+        It must allow seeking.
+    path : str, optional
+        Where the file lies.
+
+    Returns
+    -------
+    list of Scene
+        No pixel is decoded yet.
+
+    Examples
+    --------
+    >>> import io, numpy as np, tifffile
+    >>> tifffile.imwrite(binary := io.BytesIO(), np.zeros((20, 30, 3), np.uint8))
+    >>> [(scene.width, scene.height) for scene in scenes(io.BytesIO(binary.getvalue()))]
+    [(30, 20)]
+    """
     with tiff_checks.strictly():
         file = _open(binary, path)
         if len(file.pages[: _MOST_DIRECTORIES + 1]) > _MOST_DIRECTORIES:
@@ -189,7 +209,20 @@ def scenes(binary: IO[bytes], path: str = "") -> list[Scene]:
 
 
 def check_complete(binary: IO[bytes], path: str) -> None:
-    """Refuse a TIFF whose data is not all there, before another library reads it."""
+    """Refuse a TIFF whose data is not all there, before another library reads it.
+
+    Parameters
+    ----------
+    binary : binary file
+        At its start.
+    path : str
+        Where the file lies.
+
+    Raises
+    ------
+    ImageError
+        If a page, strip or tile is missing.
+    """
     with tiff_checks.strictly():
         file = _open(binary, path)
         tiff_checks.check_directories(file)

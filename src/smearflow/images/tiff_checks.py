@@ -34,7 +34,17 @@ def strictly() -> Iterator[None]:
 
 
 def check_directories(file: tifffile.TiffFile) -> None:
-    """Refuse a file that ends before its last page is described."""
+    """Refuse a file that ends before its last page is described.
+
+    Parameters
+    ----------
+    file : tifffile.TiffFile
+        Open. Its position is moved.
+
+    Raises
+    ------
+    ImageError
+    """
     size = file.filehandle.size
     if not len(file.pages) or file.pages.next_page_offset is None:
         raise damaged(f"it ends after {size:,} bytes, before its first page")
@@ -60,7 +70,17 @@ def _check_page(page: tifffile.TiffPage | tifffile.TiffFrame) -> None:
 
 
 def check_series(series: tifffile.TiffPageSeries) -> None:
-    """Refuse a series of which a page, or a part of one, lies beyond the file's end or was never written."""
+    """Refuse a series of which a page, or a part of one, lies beyond the file's end or was never written.
+
+    Parameters
+    ----------
+    series : tifffile.TiffPageSeries
+        Of a file that is still open. Each of its levels is checked, and no pixel is decoded.
+
+    Raises
+    ------
+    ImageError
+    """
     assert series.parent is not None
     size = series.parent.filehandle.size
     for level in series.levels:

@@ -42,6 +42,11 @@ def dates(values: pd.Series, location: str) -> dict[str, date]:
     location : str
         What messages call the table.
 
+    Returns
+    -------
+    dict
+        The date of each distinct value.
+
     Raises
     ------
     InputError

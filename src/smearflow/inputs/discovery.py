@@ -42,7 +42,25 @@ class File(NamedTuple):
 
 
 def describe(path: str, root: str = "") -> File:
-    """Look at one file. Raises OSError if there is none."""
+    """Look at one file. Raises OSError if there is none.
+
+    Parameters
+    ----------
+    path : str
+        A picture's address: a local path or a URL.
+    root : str, optional
+        The input under which it was found.
+
+    Returns
+    -------
+    File
+        With its size in bytes, its time in nanoseconds, and its change mark. Its content is not read.
+
+    Examples
+    --------
+    >>> describe("smears/p7/0.jpg").size == Path("smears/p7/0.jpg").stat().st_size
+    True
+    """
     file = image_files.file_of(path)
     if "://" in path:
         filesystem, key = fsspec.url_to_fs(file, use_listings_cache=False)
@@ -152,7 +170,24 @@ def _files(inputs: Sequence[str | os.PathLike[str]], most: int | None, *, may_be
 
 
 def check(inputs: Sequence[str | os.PathLike[str]]) -> None:
-    """Raise the errors that `find` would, looking no further than each input's first image."""
+    """Raise the errors that `find` would, looking no further than each input's first image.
+
+    Parameters
+    ----------
+    inputs : sequence of paths
+        Files, folders or s3:// URLs.
+
+    Raises
+    ------
+    InputError
+        For example if an input is not there, or holds no image.
+
+    Examples
+    --------
+    >>> check([])
+    Traceback (most recent call last):
+    smearflow.errors.InputError: There is no image among the inputs.
+    """
     _files(inputs, 1, may_be_empty=False)
 
 
@@ -170,6 +205,11 @@ def find(inputs: Sequence[str | os.PathLike[str]], *, may_be_empty: bool = False
     -------
     DataFrame
         A row for each `File`, sorted by path.
+
+    Examples
+    --------
+    >>> [Path(path).name for path in find(["smears"]).path]
+    ['0.jpg', '1.jpg']
     """
     files = _files(inputs, None, may_be_empty=may_be_empty)
     rows = [file if file.path.isascii() else _spellable(file) for file in files]
@@ -193,6 +233,18 @@ def pictures(files: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     """The table of `find` with a row for each picture: each member of a ZIP, and each scene of a file that has several.
 
     A file that `known`, some rows of the index, has unchanged is not opened, and nor is one that is `waiting`.
+
+    Parameters
+    ----------
+    files : DataFrame
+        From `find`, with the column `waiting`.
+    known : DataFrame
+        The index's rows of the samples to which these files may belong.
+
+    Returns
+    -------
+    DataFrame
+        Sorted by `path`, which is now each picture's address.
     """
     stored = _as_stored(known, [])
     stored = stored.assign(address=stored.path, path=stored.path.map(image_files.file_of).astype("str"))
@@ -236,6 +288,11 @@ def fingerprint(files: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
         Rows of `File`. Those that are `waiting`, if there is such a column, are not read.
     known : DataFrame
         Rows of the index. A file that they have unchanged is not read either, and does not wait.
+
+    Returns
+    -------
+    DataFrame
+        `files` with those columns. `unreadable` has the cause where a file could not be read.
     """
     files = files.merge(_as_stored(known, _CONTENT), on=_STAMP, how="left")
     files.loc[_rewritten(files), _CONTENT] = None

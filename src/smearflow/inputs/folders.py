@@ -22,12 +22,42 @@ _SAYS_NO_PATIENT = re.compile(
 
 
 def parent(path: str) -> str:
-    """The folder that holds a path."""
+    """The folder that holds a path.
+
+    Parameters
+    ----------
+    path : str
+        A path or URL with forward slashes, and none at its end.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> parent("s3://lab/p7/1.jpg")
+    's3://lab/p7'
+    """
     return path.rpartition("/")[0]
 
 
 def last_name(path: str) -> str:
-    """A path's own name."""
+    """A path's own name.
+
+    Parameters
+    ----------
+    path : str
+        A path or URL with forward slashes, and none at its end.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> last_name("s3://lab/p7/1.jpg")
+    '1.jpg'
+    """
     return path.rpartition("/")[2]
 
 
@@ -69,6 +99,11 @@ def sample_folders(folders: Iterable[str], joined_before: Collection[str] = ()) 
     joined_before : collection of str
         Folders that the store already has as parts of their parents.
 
+    Returns
+    -------
+    dict
+        By each of `folders`.
+
     Examples
     --------
     >>> set(sample_folders(["/P7/Lymphocyte", "/P7/01_Blast", "/P7/Blasts (25)", "/P7/Odd"]).values())
@@ -96,6 +131,11 @@ def sample_name(place: str, root: str) -> str:
         The sample's folder, or a slide's path without its suffix.
     root : str
         The input under which it was found.
+
+    Returns
+    -------
+    str
+        With forward slashes, and without `.zip`.
 
     Examples
     --------

@@ -170,6 +170,11 @@ def group(table: pd.DataFrame, lineage: Lineage, rules: Rules, stored: Mapping[s
     rules : Rules
     stored : mapping
         The lineage's samples, by `sample_id`.
+
+    Returns
+    -------
+    Grouping
+        The groups, the files that stay in their samples, and those left out, each with its reason.
     """
     places = folders.sample_folders((file.folder for file in lineage.files), _joined_before(lineage, stored))
     told, unused = _told(table, lineage, rules, places)

@@ -267,6 +267,11 @@ def assign(
         The lineage's samples, by `sample_id`.
     taken : set of str
         The ids of all the store's samples.
+
+    Returns
+    -------
+    Assignment
+        Each file's `sample_id`, those samples as they now are, and the stored files that are gone.
     """
     assigner = _Assigner(lineage, groups, stored, taken)
     for file, sample in as_before.items():

@@ -221,6 +221,11 @@ def of_found(catalogue: Catalogue, removed: Removed, files: pd.DataFrame, rules:
     rules : Rules
     readmit : bool
         Whether to take files that were removed from the store.
+
+    Returns
+    -------
+    Intake
+        The rows that the index gains and loses, and the files that were left out.
     """
     known = catalogue.rows(_samples_around(catalogue, files))
     files = files.assign(waiting=files.get("waiting", False))
@@ -246,7 +251,21 @@ def of_found(catalogue: Catalogue, removed: Removed, files: pd.DataFrame, rules:
 
 
 def of_stored(catalogue: Catalogue, known: pd.DataFrame, rules: Rules) -> Intake:
-    """Group the files of some stored samples anew, without reading them. `known` is their rows of the index."""
+    """Group the files of some stored samples anew, without reading them.
+
+    Parameters
+    ----------
+    catalogue : Catalogue
+        Of the whole store.
+    known : DataFrame
+        Those samples' rows of the index.
+    rules : Rules
+        How files form samples. A folder depth is refused, since the input folder is not stored.
+
+    Returns
+    -------
+    Intake
+    """
     if (rules.sample_from or "").isdecimal():
         raise InputError(
             "A folder depth counts from an input folder. Give it to `smearflow analyze`, which redoes nothing."

@@ -30,6 +30,16 @@ def class_name(label: str) -> str:
 
     A name of the user's own, such as lymphoblast, stays.
 
+    Parameters
+    ----------
+    label : str
+        As a table or a folder's name has it.
+
+    Returns
+    -------
+    str
+        In lower case, with underscores between the words.
+
     Examples
     --------
     >>> class_name("Band Neutrophils"), class_name("Hairy cell")
@@ -155,7 +165,28 @@ def _table_or_folder(given: str | os.PathLike[str]) -> str:
 
 
 def tidy(table: pd.DataFrame) -> pd.DataFrame:
-    """A label table with all of COLUMNS, one spelling for each class, and each cell once."""
+    """A label table with all of COLUMNS, one spelling for each class, and each cell once.
+
+    Parameters
+    ----------
+    table : DataFrame
+        With `path` and `label`. Columns that are not among COLUMNS are dropped.
+
+    Returns
+    -------
+    DataFrame
+        A missing text is "", and a missing place is NaN.
+
+    Raises
+    ------
+    InputError
+        If one cell has two labels.
+
+    Examples
+    --------
+    >>> tidy(pd.DataFrame({"path": "1.jpg", "label": ["Blasts", "blast"]})).label.tolist()
+    ['blast']
+    """
     table = table.reindex(columns=COLUMNS).astype(dict.fromkeys(_TEXT_COLUMNS, "str") | dict.fromkeys(_PLACE, float))
     table = table.fillna(dict.fromkeys(_TEXT_COLUMNS, ""))
     cell = ["path", *_PLACE, "mask"]
@@ -187,6 +218,11 @@ def read(sources: Source | Sequence[Source], label: str = "label") -> pd.DataFra
     -------
     DataFrame
         COLUMNS, with a row for each cell. Every file exists. Points and boxes are in pixels of the upright image.
+
+    Examples
+    --------
+    >>> read("labelled").label.value_counts().to_dict()  # a folder for each class
+    {'eosinophil': 2, 'lymphocyte': 2}
     """
     found = [
         _from_table(source, label) if isinstance(source, pd.DataFrame) else _from_place(source, label)

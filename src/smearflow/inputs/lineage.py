@@ -87,7 +87,18 @@ class Look:
 
 
 def look_at(file: File) -> Look | None:
-    """Decode a file, or give None if it is no ordinary, whole picture."""
+    """Decode a file, or give None if it is no ordinary, whole picture.
+
+    Parameters
+    ----------
+    file : File
+        With its path, kind and content hash.
+
+    Returns
+    -------
+    Look or None
+        Its thumbprint, and its width and height in pixels.
+    """
     if file.kind != IMAGE or file.content_hash is None:
         return None
     try:
@@ -98,7 +109,18 @@ def look_at(file: File) -> Look | None:
 
 
 def still_holds(stored: StoredFile) -> bool:
-    """Whether a stored file is in its place, unchanged."""
+    """Whether a stored file is in its place, unchanged.
+
+    Parameters
+    ----------
+    stored : StoredFile
+        Its size and time are compared, not its content.
+
+    Returns
+    -------
+    bool
+        Also True if it cannot be looked at, as when permission is denied.
+    """
     try:
         return image_files.stamp(stored.path) == (stored.size, stored.mtime_ns)
     except FileNotFoundError, NotADirectoryError:
@@ -108,7 +130,24 @@ def still_holds(stored: StoredFile) -> bool:
 
 
 def records(table: pd.DataFrame, columns: list[str]) -> Iterable[tuple[Any, ...]]:
-    """A table's rows as tuples, with None for null."""
+    """A table's rows as tuples, with None for null.
+
+    Parameters
+    ----------
+    table : DataFrame
+    columns : list of str
+        Those to take, in the order of the tuples.
+
+    Returns
+    -------
+    iterable of tuple
+        It can be gone through once.
+
+    Examples
+    --------
+    >>> list(records(pd.DataFrame({"path": ["a", "b"], "kind": ["image", None]}), ["path", "kind"]))
+    [('a', 'image'), ('b', None)]
+    """
     return zip(*(table[name].to_numpy(object, na_value=None) for name in columns), strict=True)
 
 

@@ -70,5 +70,20 @@ class MaskFiles:
 
 
 def is_masks(segmenter: str) -> bool:
-    """Whether a recorded segmenter stands for ready masks."""
+    """Whether a recorded segmenter stands for ready masks.
+
+    Parameters
+    ----------
+    segmenter : str
+        As the index's column `segmenter` has it.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> is_masks("masks:{stem}_mask.png"), is_masks("network")
+    (True, False)
+    """
     return segmenter.startswith(_PREFIX) and "{stem}" in segmenter

@@ -135,7 +135,13 @@ _WATCHED: ContextVar[Callable[[], pd.DataFrame] | None] = ContextVar("watched_in
 
 @contextmanager
 def watched(look_now: Callable[[], pd.DataFrame]) -> Iterator[None]:
-    """Make `look` ask a watcher, which has seen the files arrive, and so need not wait."""
+    """Make `look` ask a watcher, which has seen the files arrive, and so need not wait.
+
+    Parameters
+    ----------
+    look_now : callable
+        Gives the table that `look` returns while this context lasts.
+    """
     token = _WATCHED.set(look_now)
     try:
         yield

@@ -42,6 +42,16 @@ Rows = Iterator[tuple[int, list[str]]]
 def column_name(heading: str) -> str:
     """A heading as `read_table` spells it.
 
+    Parameters
+    ----------
+    heading : str
+        As the file has it.
+
+    Returns
+    -------
+    str
+        In lower case, with underscores between the words.
+
     Examples
     --------
     >>> column_name("Sample ID"), column_name("Blasts (%)")
@@ -188,7 +198,25 @@ def read_table(source: str | pd.DataFrame, required: Collection[str]) -> pd.Data
 
 
 def is_percent(table: pd.DataFrame, column: str) -> bool:
-    """Whether a column of a table from `read_table` has a percent sign in its heading or its values."""
+    """Whether a column of a table from `read_table` has a percent sign in its heading or its values.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Its values are text.
+    column : str
+        As `column_name` spells it.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"blasts": ["12%"], "monocytes": ["7"]})
+    >>> is_percent(table, "blasts"), is_percent(table, "monocytes")
+    (True, False)
+    """
     return column.endswith("percent") or bool(table[column].str.contains("%").any())
 
 

@@ -62,6 +62,10 @@ def understand(name: str) -> Column | None:
     name : str
         In lower case with underscores, as `read_table` spells it.
 
+    Returns
+    -------
+    Column or None
+
     Examples
     --------
     >>> understand("lymphs_percent_reader_2")
@@ -86,6 +90,16 @@ _LEUKAEMIA = re.compile(
 
 def is_leukaemia(diagnosis: str) -> bool | None:
     """Whether the screen should flag a diagnosis, spelt as a header is; None if its words say neither, or both.
+
+    Parameters
+    ----------
+    diagnosis : str
+        In lower case, with underscores between the words.
+
+    Returns
+    -------
+    bool or None
+        None also for a remission.
 
     Examples
     --------

@@ -197,6 +197,12 @@ def read(location: str) -> Manual:
     ------
     InputError
         If a value is no number, or the table can be read in two ways.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"sample": ["p7"], "neutrophils": 120, "lymphocytes": 70, "monocytes": 10}).to_csv("manual.csv")
+    >>> float(read("manual.csv").first.lymphocyte["p7"])  # 70 of 200
+    35.0
     """
     table = tables.read_table(location, ["sample"])
     if (blank := table.index[table["sample"] == ""]).size:

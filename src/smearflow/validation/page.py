@@ -34,6 +34,11 @@ def render(study: Study, about: Mapping[str, str]) -> str:
     study : Study
     about : mapping
         What was compared, and when, by the words to print before each.
+
+    Returns
+    -------
+    str
+        The whole page, with its plots embedded.
     """
     pictures = {}
     for group, pairs in study.pairs.groupby("group"):

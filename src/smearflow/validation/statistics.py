@@ -26,6 +26,16 @@ class Estimate(NamedTuple):
 def proportion(hits: int, total: int) -> Estimate:
     """A share between 0 and 1, with its exact interval.
 
+    Parameters
+    ----------
+    hits, total : int
+        Samples or cells of one kind, and all of them.
+
+    Returns
+    -------
+    Estimate
+        With Clopper and Pearson's 95% interval. All NaN if `total` is 0.
+
     Examples
     --------
     >>> [round(end, 3) for end in proportion(5, 100)]
@@ -38,7 +48,23 @@ def proportion(hits: int, total: int) -> Estimate:
 
 
 def pearson(x: Array, y: Array) -> Estimate:
-    """Pearson's correlation of paired measurements, with Fisher's interval."""
+    """Pearson's correlation of paired measurements, with Fisher's interval.
+
+    Parameters
+    ----------
+    x, y : (samples,) float arrays
+        The two methods' results, in any unit.
+
+    Returns
+    -------
+    Estimate
+        From −1 to 1, with a 95% interval. All NaN if the pairs are too few, or either side is constant.
+
+    Examples
+    --------
+    >>> round(pearson(np.array([1.0, 2, 3, 4, 5]), np.array([1.0, 3, 2, 5, 4])).value, 2)
+    0.8
+    """
     if len(x) < _LEAST_PAIRS or np.ptp(x.round(_DECIMALS)) == 0 or np.ptp(y.round(_DECIMALS)) == 0:
         return Estimate()
     result = stats.pearsonr(x, y)
@@ -134,6 +160,11 @@ def inside_envelope(hits_a: ArrayLike, total_a: ArrayLike, hits_b: ArrayLike, to
     ----------
     hits_a, total_a, hits_b, total_b : array of int
         In each count, the cells of one type and all the cells.
+
+    Returns
+    -------
+    bool array
+        Of the shape to which the arguments broadcast.
 
     Examples
     --------

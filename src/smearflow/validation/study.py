@@ -95,6 +95,11 @@ def match(names: Iterable[str], samples: pd.DataFrame) -> pd.Series:
     -------
     Series
         Indexed by the names that matched.
+
+    Examples
+    --------
+    >>> match(["P7", "P9"], pd.DataFrame({"sample": ["day1/p7"], "sample_id": ["4f2a"]})).to_dict()
+    {'P7': '4f2a'}
     """
     pairs = list(zip(samples["sample"], samples.sample_id, strict=True))
     exact = {key: key for _, key in pairs} | dict(pairs)
