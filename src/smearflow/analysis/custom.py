@@ -36,7 +36,23 @@ class AnalysedImage:
 
 
 def centres(cell_mask: Labels, numbers: Array) -> tuple[Array, Array]:
-    """The x and y, in pixels, on which the crops of some numbered cells are centred."""
+    """The x and y, in pixels, on which the crops of some numbered cells are centred.
+
+    Parameters
+    ----------
+    cell_mask : (height, width) array
+    numbers : (cells,) array
+        Numbers in the mask.
+
+    Returns
+    -------
+    x, y : (cells,) array
+
+    Examples
+    --------
+    >>> centres(np.array([[0, 3, 3]]), np.array([3]))
+    (array([1.5]), array([0.]))
+    """
     y, x = np.reshape(ndimage.center_of_mass(cell_mask > 0, cell_mask, numbers), (-1, 2)).T
     return x, y
 
@@ -69,14 +85,38 @@ def _as_trained(method: Method, image: AnalysedImage) -> pd.DataFrame:
 
 
 def classifier_outputs(model: Model, image: AnalysedImage) -> pd.DataFrame:
-    """Each cell's embedding and probabilities, by the network that the model was fitted on."""
+    """Each cell's embedding and probabilities, by the network that the model was fitted on.
+
+    Parameters
+    ----------
+    model : Model
+        One that `train` fitted.
+    image : AnalysedImage
+
+    Returns
+    -------
+    DataFrame
+        A row for each cell.
+    """
     if model.classifier is None:
         return columns.of_network(image.classified.embeddings, image.classified.probabilities)
     return model.classifier_outputs(image.crops)
 
 
 def model_inputs(model: Model, image: AnalysedImage) -> pd.DataFrame:
-    """What the model's estimator reads: a row for each cell, or one for the whole image."""
+    """What the model's estimator reads: a row for each cell, or one for the whole image.
+
+    Parameters
+    ----------
+    model : Model
+        One that `train` fitted.
+    image : AnalysedImage
+
+    Returns
+    -------
+    DataFrame
+        With the columns that the estimator was fitted on.
+    """
     method = model.method
     if method.whole_image:
         return image_columns([describe_image(network, image.rgb)[None] for network in model.describers])
@@ -90,6 +130,12 @@ def model_inputs(model: Model, image: AnalysedImage) -> pd.DataFrame:
 
 def classify_cells(model: Model, image: AnalysedImage) -> tuple[Columns, str | None]:
     """Apply a user's model to one image.
+
+    Parameters
+    ----------
+    model : Model
+        One that `train` fitted.
+    image : AnalysedImage
 
     Returns
     -------

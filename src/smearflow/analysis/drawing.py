@@ -40,6 +40,11 @@ def annotated(rgb: Rgb, cell_mask: Labels, nucleus_mask: Labels, cells: Columns,
         `cell`, `label` and `counted`. A cell that is not counted has its label in brackets.
     pixel_size_um : float
         The width of one of the image's pixels.
+
+    Returns
+    -------
+    (height, width, 3) uint8 array
+        The drawing.
     """
     side = max(rgb.shape[:2])
     zoom = float(np.clip(side, _LEAST_SIDE_PX, _MOST_SIDE_PX)) / side

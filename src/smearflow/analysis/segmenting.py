@@ -158,6 +158,10 @@ def with_masks(
         Without it, the scale comes from the picture's metadata or is estimated.
     cell_mask, nucleus_mask : path or (height, width) array
         Each cell keeps its number, if all are below 10,000.
+
+    Returns
+    -------
+    Segmented
     """
     found, source = _predict(picture, pixel_size_um)
     return Segmented(*_adopt(picture.rgb, found, cell_mask, nucleus_mask), found, source)
@@ -187,6 +191,10 @@ def segment(
         What outlines the white cells: a name, or `function(rgb, pixel_size_um) -> (cell_mask, nucleus_mask)`.
     pixel_size_um : float, optional
         Without it, the scale comes from the picture's metadata or is estimated.
+
+    Returns
+    -------
+    Segmented
     """
     if isinstance(segmenter, str) and (extension := segmenters.extension(segmenter)):
         segmenter = extension.function

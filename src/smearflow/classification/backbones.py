@@ -61,7 +61,20 @@ class _Joined(nn.Module):
 
 
 def describer(name: str, side: int) -> bytes:
-    """The ONNX of a pretrained network, by its timm name or folder, that gives features of `side` × `side` images."""
+    """The ONNX of a pretrained network, by its timm name or folder, that gives features of `side` × `side` images.
+
+    Parameters
+    ----------
+    name : str
+        A timm name, or a folder.
+    side : int
+        In pixels.
+
+    Returns
+    -------
+    bytes
+        ONNX, from `rgb` to `features`.
+    """
     return to_onnx(Backbone(name), ["features"], side=side)
 
 

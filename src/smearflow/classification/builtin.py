@@ -19,12 +19,43 @@ _CELLS_PER_PASS = 4  # more would leave the processor's cache
 
 
 def crop(rgb: Rgb, x: float, y: float, px_per_um: float) -> Rgb:
-    """What the classifier reads of the cell at a point, in pixels, of an image at `px_per_um`."""
+    """What the classifier reads of the cell at a point, in pixels, of an image at `px_per_um`.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+    x, y : float
+        The cell's centre.
+    px_per_um : float
+
+    Returns
+    -------
+    (128, 128, 3) uint8 array
+        24 µm wide, and mirrored past the edge.
+
+    Examples
+    --------
+    >>> crop(np.zeros((300, 300, 3), np.uint8), 150, 150, 10.0).shape
+    (128, 128, 3)
+    """
     return square_around(rgb, x, y, shipped.CROP_UM * px_per_um, shipped.CROP_PX)
 
 
 def raw_outputs(network: shipped.Network, crops: Array) -> tuple[Array, Array]:
-    """The logits and the embeddings of crops, (cells, CROP_PX, CROP_PX, 3) in uint8."""
+    """The logits and the embeddings of crops, (cells, CROP_PX, CROP_PX, 3) in uint8.
+
+    Parameters
+    ----------
+    network : Network
+        A classifier.
+    crops : (cells, 128, 128, 3) uint8 array
+
+    Returns
+    -------
+    logits : (cells, 14) array
+        Before calibration, in the order of LABELS.
+    embeddings : (cells, 256) array
+    """
     nothing = [np.empty((0, len(LABELS)), np.float32), np.empty((0, shipped.EMBEDDING_SIZE), np.float32)]
     passes = [network(crops[start : start + _CELLS_PER_PASS]) for start in range(0, len(crops), _CELLS_PER_PASS)]
     logits, embeddings = map(np.concatenate, zip(nothing, *passes, strict=True))
@@ -88,7 +119,23 @@ class Calibration:
 
 
 def likeness(embeddings: Array, centres: Array) -> Array:
-    """The cosine from each embedding to the nearest of some centres, which have unit length."""
+    """The cosine from each embedding to the nearest of some centres, which have unit length.
+
+    Parameters
+    ----------
+    embeddings : (cells, size) array
+    centres : (centres, size) array
+
+    Returns
+    -------
+    (cells,) array
+        From -1 to 1.
+
+    Examples
+    --------
+    >>> likeness(np.array([[3.0, 4.0]]), np.eye(2)).tolist()
+    [0.8]
+    """
     cosines: Array = (embeddings @ centres.T).max(axis=1) / np.linalg.norm(embeddings, axis=1)
     return cosines
 
@@ -101,5 +148,24 @@ def load() -> tuple[shipped.Network, Calibration]:
 
 
 def decide(probabilities: Array) -> tuple[Array, Array]:
-    """`Calibration.decide`, with the shipped calibration."""
+    """`Calibration.decide`, with the shipped calibration.
+
+    Parameters
+    ----------
+    probabilities : (cells, 14) array
+        In the order of LABELS.
+
+    Returns
+    -------
+    label : (cells,) array
+        Indexes of LABELS.
+    confidence : (cells,) array
+        The probability of the label's group.
+
+    Examples
+    --------
+    >>> label, confidence = decide(np.eye(len(LABELS))[[BLAST]])
+    >>> LABELS[label[0]], float(confidence[0])
+    ('blast', 1.0)
+    """
     return load()[1].decide(probabilities)

@@ -28,7 +28,20 @@ _ABSENT = {"0", "no", "false", "neg", "negative", "absent", "healthy", "normal",
 
 
 def predict(model: SampleModel, cells: SampleCells, samples: pd.Index) -> pd.DataFrame:
-    """Each class's probability, as a column, for each of the samples."""
+    """Each class's probability, as a column, for each of the samples.
+
+    Parameters
+    ----------
+    model : SampleModel
+    cells : SampleCells
+    samples : Index
+        Numbers that `cells.sample` has.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by `samples`. A sample with too few voting cells has NaN.
+    """
     weights = vote_weights(cells.probabilities, model.cell_types)
     of_sample = (cells.sample == sample for sample in samples)
     rows = [model.probabilities(cells.embeddings[own], weights[own]) for own in of_sample]
@@ -37,6 +50,15 @@ def predict(model: SampleModel, cells: SampleCells, samples: pd.Index) -> pd.Dat
 
 def class_order(labels: pd.Series) -> tuple[str, ...]:
     """The classes, with the finding last: words for absence come first, then the commoner classes.
+
+    Parameters
+    ----------
+    labels : Series of str
+        One for each sample.
+
+    Returns
+    -------
+    tuple of str
 
     Examples
     --------
@@ -111,6 +133,10 @@ def fit(
         The types that vote. If empty, inner folds choose among all white cells, immature cells and lymphoid cells.
     classifier : str
         The digest of the network that gave the embeddings.
+
+    Returns
+    -------
+    SampleModel
     """
     least_cells = LEAST_CELLS if cell_types else 1
     blank = SampleModel(class_order(labels), np.empty(0), np.empty(0), (), least_cells, 1.0, 1.0, classifier)

@@ -6,7 +6,24 @@ from smearflow.arrays import Array, Rgb
 
 
 def glass_colour(rgb: Rgb) -> Array:
-    """The median RGB of an image's brightest pixels."""
+    """The median RGB of an image's brightest pixels.
+
+    Parameters
+    ----------
+    rgb : (height, width, 3) uint8 array
+
+    Returns
+    -------
+    (3,) array
+        From 16 to 255.
+
+    Examples
+    --------
+    >>> rgb = np.full((30, 30, 3), (240, 230, 220), np.uint8)
+    >>> rgb[:15] = 90
+    >>> glass_colour(rgb).tolist()
+    [240.0, 230.0, 220.0]
+    """
     pixels = rgb[::3, ::3].astype(np.float32).reshape(-1, 3)
     brightness = pixels @ np.ones(3, np.float32)
     rank = int(0.85 * (len(pixels) - 1))

@@ -59,6 +59,15 @@ class Picture:
 def shrink_for(px_per_um: float) -> int:
     """The most by which a picture of this scale can be reduced, with no loss to the networks: 1, 2, 4 or 8.
 
+    Parameters
+    ----------
+    px_per_um : float
+        The picture's scale.
+
+    Returns
+    -------
+    int
+
     Examples
     --------
     >>> shrink_for(10), shrink_for(30)
@@ -80,6 +89,10 @@ def decode(content: bytes, scene: int | None = None, *, shrink: int = 1, brighte
         A JPEG is decoded at this fraction of its size, which is quicker. Other formats ignore it.
     brighten : bool
         Whether a dim picture is brightened.
+
+    Returns
+    -------
+    Picture
 
     Raises
     ------
@@ -131,6 +144,10 @@ def load(image: ImageLike, *, shrink: int = 1, brighten: bool = True) -> Picture
         A path may lead into a ZIP, as `export.zip/1.jpg`, or name a scene, as `scan.czi#scene-2`.
     shrink, brighten
         As for `decode`.
+
+    Returns
+    -------
+    Picture
 
     Raises
     ------

@@ -18,6 +18,11 @@ def resize(image: Array, width: int, height: int) -> Array:
     width, height : int
         Of the result, in pixels.
 
+    Returns
+    -------
+    array
+        With the channels and the type of `image`.
+
     Examples
     --------
     >>> stripes = np.tile(np.array([0, 200], np.uint8), (40, 20))
@@ -43,6 +48,11 @@ def rescale(image: Array, factor: float) -> Array:
     factor : float
         Below 1 it reduces.
 
+    Returns
+    -------
+    array
+        At least one pixel a side.
+
     Examples
     --------
     >>> rescale(np.zeros((10, 30, 3), np.uint8), 0.5).shape
@@ -64,6 +74,10 @@ def square_around(image: Array, x: float, y: float, side_px: float, size: int, *
         The side of the result, in pixels.
     mirror : bool
         Whether the image is mirrored past its edge. Otherwise that part is grey.
+
+    Returns
+    -------
+    (size, size) or (size, size, channels) array
 
     Examples
     --------

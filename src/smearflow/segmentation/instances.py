@@ -26,7 +26,24 @@ PLATELET_LEVEL = 0.7  # above 0, since training weighs platelets up
 
 
 def components(mask: Mask, least_area_px: float) -> Labels:
-    """The connected regions of at least a given area, numbered from 1."""
+    """The connected regions of at least a given area, numbered from 1.
+
+    Parameters
+    ----------
+    mask : (height, width) bool array
+        Pixels that touch only at a corner are not connected.
+    least_area_px : float
+
+    Returns
+    -------
+    (height, width) array
+        0 is the background.
+
+    Examples
+    --------
+    >>> components(np.array([[True, False, True, True]]), 2).tolist()
+    [[0, 0, 1, 1]]
+    """
     count, numbered = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
     labels = np.asarray(numbered, np.int32)
     kept = np.bincount(labels[mask], minlength=count) >= least_area_px  # quicker than OpenCV's own statistics
@@ -41,6 +58,11 @@ def boxes(labels: Labels) -> dict[int, Box]:
     ----------
     labels : (height, width) array
         0 is the background. The numbers may have gaps.
+
+    Returns
+    -------
+    dict
+        In the order of the numbers.
 
     Examples
     --------
@@ -64,14 +86,44 @@ def boxes(labels: Labels) -> dict[int, Box]:
 
 
 def most_under(labels: Labels, region: Mask) -> int:
-    """The number of the object that covers most of a region, or 0."""
+    """The number of the object that covers most of a region, or 0.
+
+    Parameters
+    ----------
+    labels : (height, width) array
+    region : (height, width) bool array
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> most_under(np.array([[0, 0, 0, 1, 2, 2]]), np.ones((1, 6), bool))
+    2
+    """
     overlap = np.bincount(labels[region], minlength=1)
     overlap[0] = 0
     return int(overlap.argmax())
 
 
 def is_compact(outline: Array) -> bool:
-    """A giant platelet fills its convex hull and follows it closely. A clump has bays, or a knobbly edge."""
+    """A giant platelet fills its convex hull and follows it closely. A clump has bays, or a knobbly edge.
+
+    Parameters
+    ----------
+    outline : (corners, 1, 2) array
+        A contour as OpenCV gives it.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> is_compact(np.array([[[0, 0]], [[9, 0]], [[9, 9]], [[0, 9]]], np.int32))
+    True
+    """
     hull = cv2.convexHull(outline)
     fills = cv2.contourArea(outline) > 0.88 * cv2.contourArea(hull)
     return bool(fills and cv2.arcLength(hull, True) > 0.895 * cv2.arcLength(outline, True))
@@ -98,7 +150,20 @@ def _seeds(core: Array, within: Mask, rule: SeparationRule, px_per_um: float) ->
 
 
 def separate(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -> Labels:
-    """Number the regions where `body` is positive, giving each core its own. Both maps are logits."""
+    """Number the regions where `body` is positive, giving each core its own. Both maps are logits.
+
+    Parameters
+    ----------
+    body, core : (height, width) array
+    rule : SeparationRule
+    px_per_um : float
+        The maps' scale.
+
+    Returns
+    -------
+    (height, width) array
+        0 is the background.
+    """
     labels = components(body > 0, rule.least_area_um2 * px_per_um**2)
     seeds = _seeds(core, labels > 0, rule, px_per_um)
     if seeds.max() < 2:
@@ -117,10 +182,36 @@ def separate(body: Array, core: Array, rule: SeparationRule, px_per_um: float) -
 
 
 def white_cells(maps: Array, px_per_um: float) -> Labels:
-    """Number the white cells in the logits of all the maps."""
+    """Number the white cells in the logits of all the maps.
+
+    Parameters
+    ----------
+    maps : (maps, height, width) array
+        In the order of `shipped.MAPS`.
+    px_per_um : float
+        The maps' scale.
+
+    Returns
+    -------
+    (height, width) array
+        0 is the background.
+    """
     return separate(maps[shipped.WHITE], maps[shipped.WHITE_CORE], WHITE_CELLS, px_per_um)
 
 
 def red_cells(maps: Array, px_per_um: float) -> Labels:
-    """Number the red cells in the logits of all the maps."""
+    """Number the red cells in the logits of all the maps.
+
+    Parameters
+    ----------
+    maps : (maps, height, width) array
+        In the order of `shipped.MAPS`.
+    px_per_um : float
+        The maps' scale.
+
+    Returns
+    -------
+    (height, width) array
+        0 is the background.
+    """
     return separate(maps[shipped.RED], maps[shipped.RED_CORE], RED_CELLS, px_per_um)

@@ -72,7 +72,19 @@ def _fits(maps: Maps) -> bool:
 
 
 def estimate(network: Network, rgb: Rgb) -> Maps:
-    """The maps of the image's middle, at one scale after another until the network's reading of the scale agrees."""
+    """The maps of the image's middle, at one scale after another until the network's reading of the scale agrees.
+
+    Parameters
+    ----------
+    network : Network
+        The segmentation network.
+    rgb : (height, width, 3) uint8 array
+
+    Returns
+    -------
+    Maps
+        Of the last probe, which is at most 80 µm wide.
+    """
     px_per_um = float(np.clip(min(rgb.shape[:2]) / 24, SEGMENTATION_PX_PER_UM, _FIRST_GUESS_PX_PER_UM))
     for _ in range(_PROBES):
         zoom = SEGMENTATION_PX_PER_UM / px_per_um
@@ -86,7 +98,26 @@ def estimate(network: Network, rgb: Rgb) -> Maps:
 
 
 def predict(network: Network, rgb: Rgb, px_per_um: float | None) -> Maps:
-    """The maps of the whole image at the working scale. Without `px_per_um`, that is estimated."""
+    """The maps of the whole image at the working scale. Without `px_per_um`, that is estimated.
+
+    Parameters
+    ----------
+    network : Network
+        The segmentation network.
+    rgb : (height, width, 3) uint8 array
+    px_per_um : float or None
+        The image's scale.
+
+    Returns
+    -------
+    Maps
+
+    Examples
+    --------
+    >>> from smearflow.networks import shipped
+    >>> predict(shipped.load(shipped.SEGMENTATION), np.zeros((200, 300, 3), np.uint8), 10.0).logits.shape
+    (6, 80, 120)
+    """
     if px_per_um is None:
         probe = estimate(network, rgb)
         if _fits(probe) and max(rgb.shape[:2]) <= round(_PROBE_SIDE_PX / probe.zoom):

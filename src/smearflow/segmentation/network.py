@@ -34,9 +34,7 @@ def _without_anucleate(cells: Labels, maps: Maps) -> Labels:
         piece = cells[around] == number
         neighbours = cells[around][ndimage.binary_dilation(piece) & ~piece]
         neighbours = neighbours[(neighbours > 0) & (nuclear[neighbours] >= _LEAST_NUCLEUS_UM2)]
-        cut = any(
-            axis.start == 0 or axis.stop == side for axis, side in zip(boxes[number], cells.shape, strict=True)
-        )
+        cut = any(axis.start == 0 or axis.stop == side for axis, side in zip(boxes[number], cells.shape, strict=True))
         if len(neighbours) and not cut:
             cells[around][piece] = np.bincount(neighbours).argmax()
         elif areas[number] < _LEAST_ANUCLEATE_UM2:
