@@ -89,7 +89,7 @@ def test_a_change_is_stored_once_and_never_over_one_that_the_sender_has_not_seen
     assert page.label(second, "lymphocyte", seen="blast").json["stored"]
 
 
-def test_an_added_cell_counts_is_measured_survives_reprocessing_and_trains(client, store, reprocess):
+def test_an_added_cell_counts_is_measured_and_survives_reprocessing(client, store, reprocess):
     page, before = Page(client, store, "fields"), store.samples("fields").n_counted[0]
     image = page.state["images"][0]
     assert image["n"] == 0  # the image in which nothing was found comes first
@@ -117,6 +117,26 @@ def test_an_added_cell_counts_is_measured_survives_reprocessing_and_trains(clien
     assert the_cell().added
     reprocess(store.directory.root, only=["fields"], pixel_size_um=0.101)  # now the segmenter finds it
     assert not the_cell().added
+
+
+@pytest.mark.slow
+def test_an_added_cell_is_among_those_that_train_learns_from(client, store, inline):
+    page = Page(client, store, "fields")
+    page.send("add", at={"image": page.state["images"][0]["id"], "x": MISSED.real, "y": MISSED.imag})
+    cells = smearflow.open_store(store.directory.root).cells().query("counted")
+    neutrophils = cells.cell_id[cells.group == "neutrophil"]
+    added, blasts = cells.cell_id[cells.added], cells.cell_id[cells.label == "blast"]
+    labels = dict.fromkeys(neutrophils, "segmented_neutrophil") | dict.fromkeys([*added, *blasts], "blast")
+    store.correct(labels)
+    score = inline(smearflow.train, None, store.directory.root)
+    assert (len(added), score.figures["cells"], score.figures["found"]) == (1, len(labels), 1)
+
+
+def test_the_next_sample_is_read_before_it_is_opened(client, monkeypatch):
+    prepared = []
+    monkeypatch.setattr(Session, "prepare", lambda _, sample_id: prepared.append(sample_id))
+    assert client.post("/api/next/prepare?after=").status_code == 204
+    assert prepared == [client.get("/api/next").json["sample_id"]]
 
 
 @pytest.mark.parametrize("label", ["blast", "lymphocyte", "segmented_neutrophil", "monocyte"])

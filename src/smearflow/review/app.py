@@ -91,6 +91,12 @@ def _add_store_routes(app: Flask, session: Session) -> None:
     def next_sample() -> Response:
         return jsonify(session.next_sample(request.args.get("after")))
 
+    @app.post("/api/next/prepare")
+    def prepare_next_sample() -> Reply:
+        if following := session.next_sample(request.args.get("after")):
+            session.prepare(following["sample_id"])
+        return _NOTHING_NEW
+
     @app.post("/api/classes")
     def define_class() -> Response:
         wanted = _NewClass.model_validate(request.get_json())

@@ -1,6 +1,7 @@
 """One sample as it is at one revision. Each part is read when a page first asks for it."""
 
 import hashlib
+import threading
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from smearflow.errors import InputError
 from smearflow.storage import batches, placement, reviewed_red_cells, schemas
+from smearflow.storage.cells import table_with_ids
 from smearflow.storage.derived import Tables
 from smearflow.storage.reviewing import white_cells
 from smearflow.storage.snapshot import Snapshot
@@ -38,20 +40,27 @@ class OpenSample:
         self.edition = hashlib.sha256(segmentation.encode()).hexdigest()[:16]
         self._added = [cell["cell_id"] for cell in placement.of(snapshot).added]
         self._shapes: dict[str, Row] | None = None
+        self._reading_shapes = threading.Lock()  # a page asks for many crops at once
         if earlier and (earlier.edition, earlier._added) == (self.edition, self._added):
-            self._shapes = earlier._shapes
+            self._shapes, self.crop_centres = earlier._shapes, earlier.crop_centres
+
+    @cached_property
+    def crop_centres(self) -> pd.DataFrame:
+        """By `cell_id`: `crop_x` and `crop_y`, for which a page need not wait until the crops are read."""
+        return table_with_ids(self.snapshot, "outlines", ["cell", "crop_x", "crop_y"]).set_index("cell_id")
 
     @property
     def shapes(self) -> dict[str, Row]:
         """By `cell_id`: each white cell's place, outline and crop."""
-        if self._shapes is None:
-            found = white_cells(self.snapshot)
-            rows = zip(*(found[name].tolist() for name in found), strict=True)
-            names = found.columns.tolist()
-            self._shapes = {
-                key: dict(zip(names, row, strict=True)) for key, row in zip(found.index.tolist(), rows, strict=True)
-            }
-        return self._shapes
+        with self._reading_shapes:
+            if self._shapes is None:
+                found = white_cells(self.snapshot)
+                rows = zip(*(found[name].tolist() for name in found), strict=True)
+                names = found.columns.tolist()
+                self._shapes = {
+                    key: dict(zip(names, row, strict=True)) for key, row in zip(found.index.tolist(), rows, strict=True)
+                }
+            return self._shapes
 
     @cached_property
     def _tables(self) -> Tables:

@@ -52,7 +52,7 @@ def summary(sample: Record) -> Record:
 
 def _cells(sample: OpenSample) -> pd.DataFrame:
     cells = sample.cells
-    shapes = [sample.shapes[cell_id] for cell_id in cells.cell_id.tolist()]
+    centres = sample.crop_centres.reindex(cells.cell_id).set_axis(cells.index)
     classes = own_classes.read(sample.snapshot.directory)
     return pd.DataFrame(
         {
@@ -60,8 +60,8 @@ def _cells(sample: OpenSample) -> pd.DataFrame:
             "image": cells.image_id,
             "x": cells.x.round(1),
             "y": cells.y.round(1),
-            "cropX": [round(shape["crop_x"], 1) for shape in shapes],
-            "cropY": [round(shape["crop_y"], 1) for shape in shapes],
+            "cropX": centres.crop_x.round(1),
+            "cropY": centres.crop_y.round(1),
             "model": cells.custom_label.where(cells.custom_label.isin(classes), cells.model_label),
             "confidence": cells.confidence,
             "suspicion": cells.p_blast + cells.p_promyelocyte,

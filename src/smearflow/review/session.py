@@ -82,11 +82,12 @@ class Session:
             return self._states[sample]
 
     def prepare(self, sample_id: str) -> None:
-        """Start on a sample's state while the browser still loads its page."""
+        """Read a sample's state, and then its crops, before its page asks for them."""
 
         def read() -> None:
             with suppress(SmearflowError):  # the page's own request then meets the error, and shows it
                 self.state(sample_id)
+                _ = self.as_last_seen(sample_id).shapes
 
         threading.Thread(target=read, daemon=True).start()
 

@@ -24,6 +24,9 @@ export const get = (url, query = {}, options = {}) => call(`${url}?${new URLSear
 export const post = (url, body) =>
   call(url, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
 
+/** Let the server read the sample that "Next sample" leads to. If it cannot, opening that sample will say why. */
+export const prepareNext = (after = "") => post(`/api/next/prepare?after=${after}`).catch(() => {});
+
 /** Call `look` now, and again every two seconds while the page is in view, never two at a time. */
 export async function poll(look) {
   for (let first = true; ; first = false) {

@@ -1,5 +1,6 @@
 // Starts the page of one sample.
 
+import { prepareNext } from "./api.js";
 import * as closeup from "./closeup.js";
 import * as controls from "./controls.js";
 import { askName } from "./dialogs.js";
@@ -8,9 +9,11 @@ import * as field from "./field.js";
 import * as gallery from "./gallery.js";
 import * as history from "./history.js";
 import { select } from "./selection.js";
-import { state, subscribe } from "./state.js";
+import { sampleId, state, subscribe } from "./state.js";
 import * as summary from "./summary.js";
 import * as sync from "./sync.js";
+
+const PICTURES_MS = 1000; // this sample's pictures come before the next sample
 
 for (const part of [controls, summary, gallery, closeup, field, history]) part.start();
 
@@ -20,6 +23,7 @@ subscribe(["server"], (before) => {
   select(state.items.has(linked) ? linked : state.sections[0]?.items[0].id);
   byId("work").focus();
   if (!state.who) askName();
+  setTimeout(prepareNext, PICTURES_MS, sampleId);
 });
 
 // Back leads to the list as it was left, with its search and order.

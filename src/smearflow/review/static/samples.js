@@ -1,6 +1,6 @@
 // The list of samples. Its search, filters and order live in the address, so Back and reloading keep them.
 
-import { get, poll } from "./api.js";
+import { get, poll, prepareNext } from "./api.js";
 import { byId, el, show } from "./dom.js";
 import { refusedFiles } from "./result.js";
 import * as unsent from "./unsent.js";
@@ -113,3 +113,4 @@ addEventListener("keydown", (event) => {
   openNext();
 });
 poll(look);
+prepareNext();
