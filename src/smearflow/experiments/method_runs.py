@@ -19,6 +19,7 @@ from smearflow.experiments import cell_comparison, promotion, scoring
 from smearflow.experiments.extraction import Extractor
 from smearflow.experiments.labelled import patient_digests
 from smearflow.inputs import labels as label_tables
+from smearflow.runtime.progress import watcher
 from smearflow.storage import examples, own_classes
 from smearflow.storage.examples import Examples
 from smearflow.tracking.runs import Run, Tracker
@@ -29,11 +30,18 @@ def _corrected_cells(extractor: Extractor, method: Method) -> pd.DataFrame:
     table = examples.corrected_cells(extractor.directory)
     if table.empty:
         raise InputError("Give some labels, or first correct some cells with `smearflow review`.")
-    if not method.from_builtin and (table := extractor.at_hand(table)).empty:
+    if method.from_builtin:
+        return table.reset_index(drop=True)
+    usable = extractor.at_hand(table)
+    if usable.empty:
         raise InputError(
             f"{method.name} needs the corrected cells' images, and none is at hand. The default method does without."
         )
-    return table.reset_index(drop=True)
+    if missing := len(table) - len(usable):
+        watcher().remarked(
+            f"{missing} corrected cells are left out: they lie on slides, or their images are not at hand."
+        )
+    return usable.reset_index(drop=True)
 
 
 def prepared(labels: pd.DataFrame, method: Method, folds: int | None) -> tuple[pd.DataFrame, splits.Splits]:
