@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+import pandas as pd
 import pytest
 from comparing import assert_same_results, counts
 from drawing import write_cells
@@ -73,6 +74,28 @@ def test_a_run_reads_as_the_pipeline_does_and_retries_a_dropped_connection(serve
     artefact = httpx.get(f"{prefect_api}/artifacts/smearflow-run/latest").json()["data"]
     assert "images and regions analysed: 24" in artefact
     assert outcome.samples.sample_id[1] in artefact.partition("Flagged samples")[2]
+
+
+@pytest.mark.slow
+def test_each_compared_method_is_a_subflow_whose_images_reach_the_workers(served, tmp_path, prefect_api):
+    for label in ("blast", "segmented_neutrophil"):
+        write_cells(tmp_path / "labelled" / label, [label] * 4)
+    experiment = tmp_path / "trial.yaml"
+    experiment.write_text("{labels: labelled, folds: 2, runs: [{method: builtin}, {method: texture-svm}]}")
+    ranking = smearflow.compare(experiment, tmp_path / "store", **served)
+    assert ranking.cells.tolist() == [8, 8]
+    runs = httpx.post(f"{prefect_api}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 2}).json()
+    assert [run["name"] for run in runs] == ["texture-svm", "builtin"]
+    assert all(run["parent_task_run_id"] and run["state_type"] == "COMPLETED" for run in runs)
+
+
+@pytest.mark.slow
+def test_train_and_evaluate_take_a_data_frame_to_real_workers(served, tmp_path):
+    labels = ["blast", "segmented_neutrophil"] * 4
+    folder = write_cells(tmp_path / "in", labels)
+    table = pd.DataFrame({"path": [str(folder / f"{number}.jpg") for number in range(8)], "label": labels})
+    assert smearflow.train(table[:6], tmp_path / "store", name="ours", **served).figures["cells"] == 6
+    assert smearflow.evaluate(table, tmp_path / "store", "ours/1", **served).figures["cells"] == 2
 
 
 @pytest.mark.slow

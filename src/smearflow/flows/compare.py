@@ -1,6 +1,5 @@
 """The flow that runs an experiment file: a subflow for each method, and in MLflow a run with a child for each."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +13,15 @@ from smearflow.runtime.workers import dask_workers
 from smearflow.storage.directory import open_directory
 
 
+class _LocalWork(partial[Score]):
+    """A call that stays in this process, although Prefect sends a flow's parameters to the workers with every task."""
+
+    def __reduce__(self) -> tuple[type[object], tuple[()]]:
+        return object, ()
+
+
 @private_flow(name="test method", flow_run_name="{method}", validate_parameters=False)
-def compared_method(method: str, work: Callable[[], Score]) -> Score:
+def _compared_method(method: str, work: _LocalWork) -> Score:
     """One run of an experiment. Its tables stay inside `work`, so that Prefect neither copies nor records them."""
     return work()
 
@@ -74,8 +80,8 @@ def compare(
             for entry, (table, parts) in zip(compared, prepared, strict=True):
                 with tracker.run(title, entry.name, parent) as run:
                     scoring.log_setting(run, entry.method, table, parts, entry.data_name)
-                    work = partial(method_runs.run_method, extractor, run, table, entry.method, parts)
-                    results.append(compared_method(entry.name, work))
+                    work = _LocalWork(method_runs.run_method, extractor, run, table, entry.method, parts)
+                    results.append(_compared_method(entry.name, work))
             ranking = pd.DataFrame([{"protocol": result.protocol} | result.figures for result in results])
             ranking.insert(0, "run", [entry.name for entry in compared])
             best_first = ranking.sort_values("accuracy", ascending=False) if "accuracy" in ranking else ranking
