@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from smearflow.cli import options as o
 from smearflow.errors import InputError
+from smearflow.runtime.loading import loading
 from smearflow.signatures import spread
 
 if TYPE_CHECKING:
@@ -56,18 +57,20 @@ def _run(
     as_json: bool = False,
 ) -> None:
     """Run `analyze` on the inputs, or without inputs `reprocess`."""
-    from prefect.settings import get_current_settings
+    with loading():
+        from prefect.settings import get_current_settings
 
-    from smearflow.cli.running import started
-    from smearflow.runtime.server import is_own_server
+        from smearflow.cli.running import started
+        from smearflow.runtime.server import is_own_server
 
     has_a_server = bool(get_current_settings().api.url)
 
     def prepare() -> None:
         """Find what is wrong without waiting for the server. If that has yet to start, begin the work too."""
-        from smearflow.flows.analyze import begin_analysis
-        from smearflow.inputs import discovery
-        from smearflow.pipeline import checks, head_start
+        with loading():
+            from smearflow.flows.analyze import begin_analysis
+            from smearflow.inputs import discovery
+            from smearflow.pipeline import checks, head_start
 
         if inputs:
             discovery.check(inputs)

@@ -5,7 +5,6 @@ import numpy as np
 
 from smearflow.arrays import Array
 
-
 _MILD_REDUCTION = 1.5
 
 

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from uvicorn.importer import import_from_string
 
 from smearflow.runtime.access import guard_asgi
+from smearflow.runtime.loading import loading
 from smearflow.runtime.processes import LOOPBACK
 from smearflow.runtime.web_servers import SECRET_VARIABLE
 
@@ -57,5 +58,6 @@ _APPS: dict[str, Callable[[], ASGIApp]] = {
 if __name__ == "__main__":
     _, kind, port = sys.argv
     os.environ.pop("PREFECT_SERVER_API_AUTH_STRING", None)  # that is the password of the user's own server
-    guarded = guard_asgi(_APPS[kind](), os.environ[SECRET_VARIABLE])
+    with loading():
+        guarded = guard_asgi(_APPS[kind](), os.environ[SECRET_VARIABLE])
     uvicorn.run(guarded, host=LOOPBACK, port=int(port), log_level="error")

@@ -13,6 +13,7 @@ SECRET_VARIABLE = "SMEARFLOW_SERVER_SECRET"
 # Nobody can look at a temporary server, so it does only what a flow needs in order to run.
 _TEMPORARY_PREFECT = {
     "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # which would import every plugin
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_ENABLED": "false",
