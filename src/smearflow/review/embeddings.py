@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from smearflow.arrays import Array
+from smearflow.classification import builtin
 from smearflow.networks.shipped import EMBEDDING_SIZE
 from smearflow.review.plain import Record, data_url, records
 from smearflow.storage import actions, reviewed_cells
@@ -78,7 +79,8 @@ class ConfirmedCells:
         cells = pd.concat(tables).assign(likeness=np.concatenate(vectors) @ _unit_rows(own.embedding)[0])
         cells = cells[(cells.classifier == own.classifier.iloc[0]) & (cells.cell_id != cell_id)]
         nearest = cells.nlargest(_SIMILAR, "likeness")
-        return records(nearest.drop(columns="crop").assign(picture=list(map(data_url, nearest.crop))))
+        is_close = nearest.likeness >= builtin.load()[1].least_likeness
+        return records(nearest.drop(columns="crop").assign(picture=list(map(data_url, nearest.crop)), close=is_close))
 
 
 def lay_out(embeddings: Array) -> Array:

@@ -12,7 +12,6 @@ import { capital, fileName } from "./words.js";
 
 export const CROP_UM = 24;
 const VIEW_UM = { cells: 30, red_cells: 22, platelets: 22 };
-const CLOSE = 0.5; // as the cosine of two embeddings
 const LINGER_MS = 120; // cells that the reviewer only passes over are not fetched
 export const viewer = new Viewer(byId("closeup"));
 let details = null;
@@ -62,7 +61,7 @@ function drawSimilar(cells) {
       el("img", { src: picture, alt: "" }),
       titleOf(label),
     );
-  const title = cells[0]?.likeness < CLOSE ? "Nearest confirmed cells: none is close" : "Most similar confirmed cells";
+  const title = cells[0]?.close ? "Most similar confirmed cells" : "Nearest confirmed cells: none is close";
   fill(byId("similar"), cells.length > 0 && [el("h3", {}, title), el("div", {}, cells.map(figure))]);
 }
 
