@@ -158,7 +158,7 @@ def of_split(table, fit, signouts, split):
 def main(predictions, data):
     table = read(predictions)
     signouts = pd.read_csv(Path(data) / "hopkins" / "signouts.csv", index_col="sample").filter(LABELS)
-    fit = screen_fit.fit(table[table.split == "train"])
+    fit = screen_fit.fit(table[(table.split == "train") & ~table.cut_out])
     print(fit.to_json())
     columns = [of_split(table, fit, signouts, split) for split in SPLITS]
     common.header("", "target", "`train`, out of fold", "`val`")

@@ -1,3 +1,4 @@
+import shutil
 from importlib.util import find_spec
 
 import numpy as np
@@ -137,6 +138,37 @@ def test_a_second_build_in_one_folder_trains_anew_only_if_it_leaves_out_another_
     predictions = pd.read_parquet(out / "predictions.parquet")
     assert sorted(predictions.path) == [f"{number}.png" for number in range(6)]
     assert (predictions.groupby("sample").network.nunique() == 1).all()
+
+
+@pytest.mark.slow
+@needs_torch
+def test_the_quick_folds_leave_out_each_stand_in_and_each_patient_once(labs):
+    from smearflow.networks.training import build_classifier
+
+    for lab in ("north", "south"):
+        with (labs / lab / "dataset.toml").open("a") as manifest:
+            manifest.write("leave_out_in_turn = true")
+    shutil.copytree(labs / "north", labs / "east")
+    shutil.copy(labs / "west" / "dataset.toml", labs / "east")
+    table = cell_crops.labelled_cells(sets := datasets.find(labs))
+    *folds, last = build_classifier.plan_folds(table, sets, 100, quick=True)
+    assert [fold.left_out for fold in folds] == [["north"], ["south"]]
+    assert not any(fold.learnt[table.lab.isin(fold.left_out) | (table.split == "val")].any() for fold in folds)
+    times_learnt = sum(fold.learnt for fold in folds)[(table.lab == "east") & (table.split == "train")]
+    assert times_learnt.tolist() == [1] * 5
+    assert (last.starts, sum(fold.steps for fold in (*folds, last))) == (("fold_0", "fold_1"), 100)
+
+
+@pytest.mark.slow
+@needs_torch
+def test_a_paler_stain_is_levelled_most_of_the_way():
+    import torch
+
+    from smearflow.networks.training.classifier import levelled
+
+    light = torch.tensor(single("blast").rgb[124:236, 124:236] / 255).float().permute(2, 0, 1)[None]
+    paler = 1 - (1 - light) * torch.tensor([0.5, 0.6, 0.9]).view(3, 1, 1)
+    assert (levelled(paler) - levelled(light)).abs().mean() < 0.3 * (paler - light).abs().mean()
 
 
 def test_the_shipped_networks_are_small_and_carry_no_paths():

@@ -17,7 +17,7 @@ def build_network(
     leave_out: Annotated[
         list[str] | None, Option(metavar="SET", help="Learn nothing from this set. May be repeated.")
     ] = None,
-    quick: Annotated[bool, Option("--quick", help="The classifier with one fold and no teachers, for a CPU.")] = False,
+    quick: Annotated[bool, Option("--quick", help="The classifier without teachers, for a CPU.")] = False,
 ) -> None:
     """Train one of the shipped networks again. Needs the `train` extra."""
     from smearflow.cli.running import started

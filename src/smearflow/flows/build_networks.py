@@ -37,7 +37,7 @@ def build_network(
     leave_out : list of str, optional
         Sets from which nothing is learnt: neither labels, boxes, points nor colours.
     quick : bool
-        For the classifier on a CPU: one fold and no teachers, in an hour where the whole recipe would take days.
+        For the classifier on a CPU: two folds and no teachers, in hours where the whole recipe would take days.
 
     Returns
     -------

@@ -22,11 +22,12 @@ from smearflow.networks.training.cell_batches import CellBatches
 from smearflow.networks.training.cell_crops import CellCrops
 from smearflow.networks.training.datasets import DataSet
 
-STEPS, QUICK_STEPS = 12_000, 3_400
+STEPS, QUICK_STEPS = 12_000, 11_000
 PREDICTIONS = "predictions.parquet"
 _FOLD_SHARE = 0.4  # of the steps of the network that ships
 _LEAST_FOLDS = 2
-_QUICK_TURNS, _QUICK_FOLD_SHARE = 4, 0.75
+_QUICK_FOLD_SHARE = 0.3  # of all the steps
+_TURNS_OF_PICTURES = 6  # in a set that names no patients, a fold leaves out one picture in so many
 _ANCHORS, _STEPS_PER_ANCHOR_BATCH = 16, 100
 
 
@@ -42,8 +43,8 @@ class Fold:
         The laboratories that it never sees.
     quick : bool
         Whether it has no teachers.
-    start : str
-        The fold, if any, whose weights it goes on from.
+    starts : tuple of str
+        The folds, if any, from whose mean weights it goes on.
     """
 
     name: str
@@ -51,35 +52,37 @@ class Fold:
     left_out: list[str]
     steps: int
     quick: bool = False
-    start: str = ""
+    starts: tuple[str, ...] = ()
 
 
 def _learnt(table: pd.DataFrame, left_out: list[str], turn: int, turns: int) -> Mask:
-    """`train`, less some laboratories and one in `turns` of the others' patients, or pictures where none is named."""
-    unit = table["sample"].where(table["sample"] != "", table.path).map(lambda name: zlib.crc32(name.encode()))
+    """`train`, less some laboratories and one in `turns` of the others' patients, or some pictures if none is named."""
+    is_named = table["sample"] != ""
+    unit = table["sample"].where(is_named, table.path).map(lambda name: zlib.crc32(name.encode()))
     rank = unit.groupby([table.lab, table.split]).rank(method="dense")
-    return np.asarray((table.split == "train") & ~table.lab.isin(left_out) & (rank % turns != turn))
+    is_held_out = rank % np.where(is_named, turns, max(turns, _TURNS_OF_PICTURES)) == turn
+    return np.asarray((table.split == "train") & ~table.lab.isin(left_out) & ~is_held_out)
 
 
 def plan_folds(table: pd.DataFrame, sets: Sequence[DataSet], steps: int, *, quick: bool = False) -> list[Fold]:
     """The folds of a table of labelled cells. The last learns from all of `train`.
 
     Each of the others leaves out one stand-in laboratory, and a share of every other's patients. A quick plan has
-    one such fold, without the smaller half of the stand-ins, and the last network goes on from it.
+    two such folds, each without half of the stand-ins. Its last network goes on from their mean, so that none of
+    the `steps` is spent on judging alone.
     """
     stand_ins = [dataset.name for dataset in sets if dataset.leave_out_in_turn]
+    turns = _LEAST_FOLDS if quick else max(_LEAST_FOLDS, len(stand_ins))
+    fold_steps = max(1, round(steps * (_QUICK_FOLD_SHARE if quick else _FOLD_SHARE)))
+    folds = []
+    for turn, names in enumerate(np.array_split(stand_ins, turns)):
+        left_out = names.tolist()
+        folds.append(Fold(f"fold_{turn}", _learnt(table, left_out, turn, turns), left_out, fold_steps, quick))
     is_train = (table.split == "train").to_numpy()
-    if quick:
-        smaller = sorted(stand_ins, key=lambda name: (table.lab == name).sum())[: len(stand_ins) // 2]
-        first_steps = max(1, round(steps * _QUICK_FOLD_SHARE))
-        first = Fold("fold_0", _learnt(table, smaller, 0, _QUICK_TURNS), smaller, first_steps, quick)
-        return [first, Fold("all", is_train, [], max(1, steps - first_steps), quick, first.name)]
-    turns, folds = max(_LEAST_FOLDS, len(stand_ins)), []
-    for turn in range(turns):
-        left_out = stand_ins[turn : turn + 1]
-        learnt = _learnt(table, left_out, turn, turns)
-        folds.append(Fold(f"fold_{turn}", learnt, left_out, max(1, round(steps * _FOLD_SHARE))))
-    return [*folds, Fold("all", is_train, [], steps)]
+    if not quick:
+        return [*folds, Fold("all", is_train, [], steps)]
+    last_steps = max(1, steps - turns * fold_steps)
+    return [*folds, Fold("all", is_train, [], last_steps, quick, tuple(fold.name for fold in folds))]
 
 
 @torch.no_grad()
@@ -107,8 +110,8 @@ def train_fold(fold: Fold, cells: Callable[[], CellCrops], folder: Path, log: fi
 
         batches = CellBatches(cells(), np.flatnonzero(fold.learnt))
         if fold.quick:
-            start = folder.with_name(fold.start) if fold.start else None
-            model = classifier.train_quickly(batches, fold.steps, folder, log_fold, start)
+            starts = [folder.with_name(name) for name in fold.starts]
+            model = classifier.train_quickly(batches, fold.steps, folder, log_fold, starts)
         else:
             model = classifier.train(batches, fold.steps, folder, log_fold)
         logits, embeddings = classifier.outputs(model, cells().crops)

@@ -14,6 +14,7 @@ from smearflow.arrays import Array, Mask
 from smearflow.cell_types import GROUP_OF, LABELS, members
 from smearflow.classification.builtin import BLAST, Calibration, likeness
 from smearflow.differential import screen_fit
+from smearflow.networks.training.datasets import CUT_OUT
 
 _CENTRES = 96
 _UNFAMILIAR_SHARE = 0.015
@@ -44,10 +45,16 @@ def unseen_cells(table: pd.DataFrame, learnt: Mask, left_out: list[str], output:
         truth=table.label,
         held_out=np.where(is_left_out, "lab", "fold"),
         found=output["found"],
+        cut_out=[dataset.kind == CUT_OUT for dataset in table.dataset],
         likeness=likeness(output["embeddings"].astype(np.float32), embedding_centres(output["embeddings"][learnt])),
     )
     cells[_LOGITS] = output["logits"]
     return cells[judged]
+
+
+def _fitted_on(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells of `train` that lie in a smear. Those cut out on black say nothing of the errors in one."""
+    return cells[(cells.split == "train") & (~cells.cut_out | cells.cut_out.all())]
 
 
 def _weights(cells: pd.DataFrame) -> Array:
@@ -73,11 +80,12 @@ def _temperature_and_bias(cells: pd.DataFrame, weights: Array) -> tuple[float, A
 
 def fit(cells: pd.DataFrame, centres: Array) -> tuple[Calibration, pd.DataFrame]:
     """The calibration, from the `train` rows of `unseen_cells`, and all the rows with their calibrated answers."""
-    train = cells[(cells.split == "train") & cells.found]
+    train = _fitted_on(cells[cells.found])
     temperature, bias = _temperature_and_bias(train, _weights(train))
     least_likeness = float(train.likeness[train.held_out == "fold"].quantile(_UNFAMILIAR_SHARE))
     fitted = Calibration(temperature, bias, centres, least_likeness, _BLAST_THRESHOLD_RANGE[0])
-    if len(blasts := train[train.truth == "blast"]):
+    # Only of laboratories that were learnt from: a fold that leaves out most blasts would set it far too low.
+    if len(blasts := train[(train.truth == "blast") & (train.held_out == "fold")]):
         p_blast = fitted.probabilities(blasts[_LOGITS].to_numpy())[:, BLAST]
         threshold = np.clip(np.quantile(p_blast, 1 - _BLAST_SENSITIVITY), *_BLAST_THRESHOLD_RANGE)
         fitted = replace(fitted, blast_threshold=float(threshold))
@@ -92,7 +100,7 @@ def fit(cells: pd.DataFrame, centres: Array) -> tuple[Calibration, pd.DataFrame]
 
 def screen_rates(predictions: pd.DataFrame) -> str:
     """The screen's rates and thresholds, as JSON, from the `train` rows of `fit`'s table."""
-    train = predictions[predictions.split == "train"]
+    train = _fitted_on(predictions)
     try:
         return screen_fit.fit(train).to_json()
     except ValueError:  # too few blasts were held out, so the shipped classifier's rates fill the gaps

@@ -21,8 +21,9 @@ _PX_PER_UM = CROP_PX / CROP_UM
 _MOST_CONTRACTION = {"neutrophil": 0.5, "eosinophil": 0.45, "basophil": 0.3, "monocyte": 0.25, "blast": 0.25}
 _MOST_CONTRACTION |= {"lymphocyte": 0.2, "immature_granulocyte": 0.2}
 # Shares of the examples.
-_FULL_STRENGTH, _RESPREAD, _CROWDED, _TIGHT, _ON_BLACK, _PASTED = 0.8, 0.25, 0.25, 0.04, 0.03, 0.5
-_SCALE_ERROR, _CYTOPLASM_TINT = 0.09, 0.05
+_FULL_STRENGTH, _RESPREAD, _CROWDED, _TIGHT, _ON_BLACK, _PASTED = 0.8, 0.25, 0.25, 0.04, 0.03, 0.25
+_EOSIN_WASH = 0.25  # also a share of the examples
+_SCALE_ERROR, _CYTOPLASM_DEPTH, _CYTOPLASM_TINT = 0.09, 0.2, 0.03
 _LEAST_SHARE = 0.03  # of each type, in a laboratory that labelled none of it
 
 
@@ -76,7 +77,8 @@ class CellBatches:
         return self._held(np.asarray(values, float)).view(-1, 1, 1, 1)
 
     def _peers_of(self, cells: Tensor) -> Tensor:
-        return torch.multinomial(self.peers[self.lab[cells]], 1)[:, 0]
+        by_lab = torch.multinomial(self.peers, len(cells), replacement=True)
+        return by_lab.gather(0, self.lab[cells][None])[0]
 
     def _view(self, cells: Tensor, zoom: Tensor, offset_um: Tensor, half_box_um: Tensor | None = None) -> _View:
         """The cells, turned and flipped at random. Beyond `half_box_um` from its centre, each picture is mirrored."""
@@ -106,6 +108,13 @@ class CellBatches:
             od = od.lerp(beside.od, _with_rim(beside.cell) * (1 - cell * draw.chance(0.6)) * draw.chance(chance))
         return od
 
+    def _with_other_cytoplasm(self, view: _View, cells: Tensor) -> Tensor:
+        """Some stains leave neutrophils darker and pinker than others leave eosinophils, so granules must decide."""
+        draw, eosin = Draws.like(cells), self.stains.stains[self.lab[cells], 0, :, None, None]
+        wash = eosin * draw.uniform(0, 0.8) * draw.chance(_EOSIN_WASH)
+        other = view.od * draw.factor(_CYTOPLASM_DEPTH) + draw.normal(_CYTOPLASM_TINT, 3) + wash
+        return view.od.lerp(other, (view.cell - view.nucleus).clamp(min=0))
+
     def _in_colours_of(self, hosts: Tensor, od: Tensor, cell: Tensor) -> Tensor:
         """A cell that was cut out takes the chromatin's colour of the film that it is pasted into."""
         draw = Draws.like(od)
@@ -129,9 +138,7 @@ class CellBatches:
         own = self._view(cells, zoom * spread.exp(), offset_um, half_box_um)
         cell = where(is_cut_out, lambda rows: _without_fringe(own.cell[rows]), _with_rim(own.cell))
         # The same stain lies in a smaller area, while the red cells keep their size.
-        cytoplasm = (own.cell - own.nucleus).clamp(min=0)
-        gain = (-spread * draw.uniform(0, 1)).exp() * (1 + cytoplasm * draw.normal(2 * _CYTOPLASM_TINT))
-        tinted = own.od * gain + cytoplasm * draw.normal(_CYTOPLASM_TINT / 2, 3)
+        tinted = self._with_other_cytoplasm(own, cells) * (-spread * draw.uniform(0, 1)).exp()
         moved = where(pasted, lambda rows: self._in_colours_of(hosts[rows], tinted[rows], cell[rows]), tinted)
 
         def in_hosts_film(rows: Rows) -> Tensor:

@@ -22,10 +22,11 @@ STUDENT = "convnext_atto.d2_in1k"
 TEACHERS = ("convnext_tiny.fb_in22k", "convnext_pico.d1_in1k")
 BATCH, QUICK_BATCH = 128, 40
 TEACHER_SHARE = 0.5  # of the student's steps
-_STUDENT_RATE, _TEACHER_RATE, _QUICK_RATE, _CONTINUED_RATE = 8e-4, 2.5e-4, 4e-4, 1.2e-4
-_MARGIN_PX, _INPUT_PX = 8, 112  # the network sees the crop's middle 21 µm
+_STUDENT_RATE, _TEACHER_RATE, _QUICK_RATE, _CONTINUED_RATE = 8e-4, 2.5e-4, 5e-4, 3.5e-4
+_MARGIN_PX = 8  # the network sees the crop's middle 21 µm
 _SMOOTHING = 0.03
-_PRIOR_SHARE = 0.7
+_PRIOR_SHARE = 0.3
+_USUAL_CHROMATIN, _LEVELLING = (0.6, 0.85, 0.4), 0.8  # the shares of red, green and blue that it absorbs
 _DISTILLATION, _DISTILLATION_TEMPERATURE = 0.75, 2.0
 
 
@@ -43,6 +44,17 @@ def white_balanced(rgb: Tensor) -> Tensor:
     return rgb / glass.clamp(min=0.05)[..., None]
 
 
+def levelled(light: Tensor) -> Tensor:
+    """White-balanced crops with the chromatin brought most of the way to one colour and depth, whatever the stain."""
+    absorbed = 1 - light
+    blocks = functional.avg_pool2d(absorbed, 4)[..., 4:-4, 4:-4].flatten(2)
+    green = blocks[:, 1:2]
+    is_darkest = (green >= green.topk(32, dim=2).values[..., -1:]).float()
+    chromatin = ((blocks * is_darkest).sum(dim=2) / is_darkest.sum(dim=2)).clamp(min=0.1)
+    gain: Tensor = (chromatin.new_tensor(_USUAL_CHROMATIN) / chromatin) ** _LEVELLING
+    return 1 - absorbed * gain[..., None, None]
+
+
 class Classifier(nn.Module):
     """From crops, (cells, 3, CROP_PX, CROP_PX) between 0 and 1, to logits and embeddings."""
 
@@ -53,9 +65,7 @@ class Classifier(nn.Module):
         self.head = nn.Linear(EMBEDDING_SIZE, len(LABELS))
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        middle = white_balanced(rgb)[..., _MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX]
-        if middle.shape[-1] != _INPUT_PX:
-            middle = functional.interpolate(middle, _INPUT_PX, mode="bilinear")
+        middle = levelled(white_balanced(rgb)[..., _MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX])
         embedding = self.norm(self.body(((middle - 0.6) / 0.25).contiguous(memory_format=torch.channels_last)))
         return self.head(embedding), embedding
 
@@ -120,17 +130,26 @@ def train(batches: CellBatches, steps: int, folder: Path, log: fitting.Log) -> F
     return FromPixels(student)
 
 
-def train_quickly(batches: CellBatches, steps: int, folder: Path, log: fitting.Log, start: Path | None) -> FromPixels:
-    """Train the student on the labels alone. It goes on from the student in the folder `start`, if there is one."""
-    student = Classifier(STUDENT, drop_path=0.0)
-    if start:
-        student.load_state_dict(torch.load(start / "student.pt", map_location="cpu", weights_only=True)["model"])
+def train_quickly(batches: CellBatches, steps: int, folder: Path, log: fitting.Log, starts: list[Path]) -> FromPixels:
+    """Train the student on the labels alone. It goes on from the mean of the students in the folders `starts`, if any.
+
+    The mean is a working network because all students begin with the same weights, the new layers' included.
+    """
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        student = Classifier(STUDENT, drop_path=0.0)
+    if starts:
+        saved = [torch.load(start / "student.pt", map_location="cpu", weights_only=True)["model"] for start in starts]
+        student.load_state_dict({name: torch.stack([one[name] for one in saved]).mean(dim=0) for name in saved[0]})
+    for name, weights in student.named_parameters():
+        if "conv_dw" in name:  # on a CPU, the depthwise kernels' gradients would take a third of the time
+            weights.requires_grad_(False)
 
     def losses() -> dict[str, Tensor]:
         batch = batches.draw(QUICK_BATCH)
         return {"labels": _label_loss(_logits(student, batch), batch)}
 
-    fitting.fit(student, losses, steps, _CONTINUED_RATE if start else _QUICK_RATE, folder / "student.pt", log)
+    fitting.fit(student, losses, steps, _CONTINUED_RATE if starts else _QUICK_RATE, folder / "student.pt", log)
     return FromPixels(student)
 
 

@@ -32,6 +32,7 @@ def fit(
     losses every few hundred steps.
     """
     torch.backends.cudnn.benchmark = True
+    torch.set_flush_denormal(True)  # the tails of blurring kernels would slow a CPU
     model.to(device(), memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     kernels = [p for p in model.parameters() if p.ndim > 1]
     others = [p for p in model.parameters() if p.ndim <= 1]
