@@ -35,6 +35,12 @@ def _mixed(images: Tensor, matrix: Tensor) -> Tensor:
     return (matrix @ images.flatten(2)).view_as(images)
 
 
+def _inverse(matrices: Tensor) -> Tensor:
+    """Of 3×3 matrices, by their cofactors: torch's solvers may wait for the CPU, which a CUDA graph cannot."""
+    cofactors = matrices.roll(-1, dims=1).cross(matrices.roll(1, dims=1), dim=2)
+    return cofactors.mT / (matrices[:, :1] * cofactors[:, :1]).sum(dim=2, keepdim=True)
+
+
 def _smooth_noise(images: Tensor, knots: int) -> Tensor:
     noise = torch.randn(len(images), 1, knots, knots, device=images.device)
     return functional.interpolate(noise, images.shape[2:], mode="bilinear")
@@ -65,8 +71,7 @@ class Stains:
         weights = 1 / own.norm(dim=2, keepdim=True)
         gain = torch.diag_embed(target.sum(dim=1) / own.sum(dim=1))
         a, b = own * weights, target * weights
-        solved: Tensor = torch.linalg.solve_ex(a.mT @ a + _RIDGE * self.identity, a.mT @ b + _RIDGE * gain)[0]
-        return solved.mT
+        return (_inverse(a.mT @ a + _RIDGE * self.identity) @ (a.mT @ b + _RIDGE * gain)).mT
 
     def restain(self, od: Tensor, glass: Tensor, palette: Tensor, strength: Tensor) -> Tensor:
         """RGB from densities. `palette` is the index of each picture's own."""

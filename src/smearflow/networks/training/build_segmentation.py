@@ -27,7 +27,7 @@ from smearflow.networks.training.datasets import ANALYSER, CUT_OUT, DataSet
 from smearflow.networks.training.density import Palette
 from smearflow.networks.training.examples import PX_PER_UM, Example
 
-STEPS = 14_000
+STEPS = 18_000
 _FIRST_ROUND_SHARE = 0.25
 _MOST_SCENES, _SCENES_PER_JOB, _CUTOUTS_PER_JOB = 3000, 100, 150
 # The share of each pool in the batches of the first and the second round.

@@ -133,7 +133,7 @@ class CellBatches:
         zoom, offset_um = draw.factor(_SCALE_ERROR), draw.normal(0.5, 2)
         spread = respread * (draw.normal(0.06) - draw.uniform(-0.25, 1) * self.contraction[cells])
         radius_um = self.radius_um[cells] * zoom * spread.exp()
-        half_box_um = torch.where(has_outline * draw.chance(_TIGHT) > 0, radius_um + draw.uniform(0, 1.5, 2), 99.0)
+        half_box_um = (radius_um + draw.uniform(0, 1.5, 2)).masked_fill(has_outline * draw.chance(_TIGHT) == 0, 99.0)
 
         own = self._view(cells, zoom * spread.exp(), offset_um, half_box_um)
         cell = where(is_cut_out, lambda rows: _without_fringe(own.cell[rows]), _with_rim(own.cell))

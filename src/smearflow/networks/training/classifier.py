@@ -51,8 +51,8 @@ def levelled(light: Tensor) -> Tensor:
     green = blocks[:, 1:2]
     is_darkest = (green >= green.topk(32, dim=2).values[..., -1:]).float()
     chromatin = ((blocks * is_darkest).sum(dim=2) / is_darkest.sum(dim=2)).clamp(min=0.1)
-    gain: Tensor = (chromatin.new_tensor(_USUAL_CHROMATIN) / chromatin) ** _LEVELLING
-    return 1 - absorbed * gain[..., None, None]
+    gain = torch.stack([usual / own for usual, own in zip(_USUAL_CHROMATIN, chromatin.mT, strict=True)], dim=1)
+    return 1 - absorbed * gain.pow(_LEVELLING)[..., None, None]
 
 
 class Classifier(nn.Module):
@@ -106,7 +106,7 @@ def _teachers(batches: CellBatches, steps: int, checkpoint: Path, log: fitting.L
         batch = batches.draw(BATCH)
         return {f"teacher_{at}": _label_loss(_logits(member, batch), batch) for at, member in enumerate(ensemble)}
 
-    fitting.fit(ensemble, losses, steps, _TEACHER_RATE, checkpoint, log)
+    fitting.fit(ensemble, losses, steps, _TEACHER_RATE, checkpoint, log, all_on_device=True)
 
     @torch.no_grad()
     def mean_logits(batch: Batch) -> Tensor:
@@ -126,7 +126,7 @@ def train(batches: CellBatches, steps: int, folder: Path, log: fitting.Log) -> F
         taught = functional.cross_entropy(logits / softness, (teach(batch) / softness).softmax(dim=1)) * softness**2
         return {"labels": (1 - _DISTILLATION) * _label_loss(logits, batch), "distillation": _DISTILLATION * taught}
 
-    fitting.fit(student, losses, steps, _STUDENT_RATE, folder / "student.pt", log)
+    fitting.fit(student, losses, steps, _STUDENT_RATE, folder / "student.pt", log, all_on_device=True)
     return FromPixels(student)
 
 
