@@ -15,7 +15,6 @@ from smearflow.networks import shipped
 NAME = "builtin"
 BLAST, PROMYELOCYTE, PLATELET = (LABELS.index(label) for label in ("blast", "promyelocyte", "platelet"))
 _MEMBERSHIP = np.array([[GROUP_OF[label] == group for group in GROUPS] for label in LABELS], np.float32)
-_CELLS_PER_PASS = 4  # more would leave the processor's cache
 
 
 def crop(rgb: Rgb, x: float, y: float, px_per_um: float) -> Rgb:
@@ -57,7 +56,7 @@ def raw_outputs(network: shipped.Network, crops: Array) -> tuple[Array, Array]:
     embeddings : (cells, 256) array
     """
     nothing = [np.empty((0, len(LABELS)), np.float32), np.empty((0, shipped.EMBEDDING_SIZE), np.float32)]
-    passes = [network(crops[start : start + _CELLS_PER_PASS]) for start in range(0, len(crops), _CELLS_PER_PASS)]
+    passes = [network(one[None]) for one in crops]  # in a batch, its 8-bit layers would let one cell affect another
     logits, embeddings = map(np.concatenate, zip(nothing, *passes, strict=True))
     return logits, embeddings
 

@@ -116,7 +116,7 @@ def train_fold(fold: Fold, cells: Callable[[], CellCrops], folder: Path, log: fi
             model = classifier.train(batches, fold.steps, folder, log_fold)
         logits, embeddings = classifier.outputs(model, cells().crops)
         anchors = _anchors(model, batches, 1 + fold.steps // _STEPS_PER_ANCHOR_BATCH)
-        (folder / shipped.CLASSIFIER.name).write_bytes(to_onnx(model.cpu(), ["logits", "embedding"]))
+        (folder / shipped.CLASSIFIER.name).write_bytes(to_onnx(model.cpu(), ["logits", "embedding"], int8=True))
         np.savez_compressed(
             draft := folder / "draft.npz",
             logits=logits,

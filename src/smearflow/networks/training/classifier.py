@@ -55,12 +55,20 @@ def levelled(light: Tensor) -> Tensor:
     return 1 - absorbed * gain.pow(_LEVELLING)[..., None, None]
 
 
+def _pretrained(backbone: str, drop_path: float) -> nn.Module:
+    """With linear layers in place of any 1×1 convolutions: they are the same, and quicker in 8 bits."""
+    weights = timm.create_model(backbone, pretrained=True, num_classes=EMBEDDING_SIZE).state_dict()
+    body: nn.Module = timm.create_model(backbone, num_classes=EMBEDDING_SIZE, drop_path_rate=drop_path, conv_mlp=False)
+    body.load_state_dict({name: weights[name].view_as(own) for name, own in body.state_dict().items()})
+    return body
+
+
 class Classifier(nn.Module):
     """From crops, (cells, 3, CROP_PX, CROP_PX) between 0 and 1, to logits and embeddings."""
 
     def __init__(self, backbone: str, drop_path: float) -> None:
         super().__init__()
-        self.body = timm.create_model(backbone, pretrained=True, num_classes=EMBEDDING_SIZE, drop_path_rate=drop_path)
+        self.body = _pretrained(backbone, drop_path)
         self.norm = nn.LayerNorm(EMBEDDING_SIZE)
         self.head = nn.Linear(EMBEDDING_SIZE, len(LABELS))
 
