@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 import timm
 import torch
+from timm.layers import get_spatial_dim
 from torch import Tensor, nn
 from torch.nn import functional
 
 from smearflow.arrays import Array
+from smearflow.classification.model import DESCRIBED_STAGES
 from smearflow.errors import InputError
 from smearflow.networks.export import to_onnx
 
@@ -21,9 +23,9 @@ _MOST_SHIFT_PX = 6
 
 
 class Backbone(nn.Module):
-    """From uint8 images to the features under a network's classifier."""
+    """From uint8 images to the features under a network's classifier. `options` go to timm."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, **options: Any) -> None:
         super().__init__()
         self.body: Any
         settings: dict[str, Any] = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
@@ -36,7 +38,7 @@ class Backbone(nn.Module):
         else:
             try:
                 self.body = timm.create_model(
-                    f"local-dir:{name}" if Path(name).is_dir() else name, pretrained=True, num_classes=0
+                    f"local-dir:{name}" if Path(name).is_dir() else name, pretrained=True, num_classes=0, **options
                 )
             except Exception as error:  # timm and the model hub each have errors of their own
                 raise InputError(f"Could not load the network {name!r}: {str(error).splitlines()[0]}") from error
@@ -46,6 +48,18 @@ class Backbone(nn.Module):
     def forward(self, rgb: Tensor) -> Tensor:
         features: Tensor = self.body((rgb.float().permute(0, 3, 1, 2) - self.mean) / self.std)
         return features
+
+
+class _Stages(nn.Module):
+    """The mean of each channel of a network's last stages. The earlier ones keep the textures that tell cells apart."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.backbone = Backbone(name, features_only=True, out_indices=tuple(range(-DESCRIBED_STAGES, 0)))
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        sides = get_spatial_dim(getattr(self.backbone.body, "output_fmt", "NCHW"))
+        return torch.cat([stage.mean(dim=sides) for stage in self.backbone(rgb)], dim=1)
 
 
 class _Joined(nn.Module):
@@ -75,7 +89,7 @@ def describer(name: str, side: int) -> bytes:
     bytes
         ONNX, from `rgb` to `features`.
     """
-    return to_onnx(Backbone(name), ["features"], side=side)
+    return to_onnx(Backbone(name) if name == PLAIN else _Stages(name), ["features"], side=side)
 
 
 def _augmented(crop: Array, rng: np.random.Generator) -> Array:

@@ -26,6 +26,7 @@ from smearflow.networks import shipped
 
 DESCRIPTION, ESTIMATOR, CLASSIFIER = "smearflow-model.json", "model.skops", shipped.CLASSIFIER.name
 WHOLE_IMAGE_PX = 224
+DESCRIBED_STAGES = 3  # a whole image's features come from the last so many stages of a backbone
 _TRUSTED = ("smearflow.classification.", "sklearn.", "numpy.dtype", "numpy.random.")
 
 

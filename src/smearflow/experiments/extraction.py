@@ -12,7 +12,7 @@ from smearflow.analysis import classifying
 from smearflow.arrays import Array
 from smearflow.classification import builtin, columns, crops
 from smearflow.classification.methods import Method
-from smearflow.classification.model import WHOLE_IMAGE_PX, Model, image_columns
+from smearflow.classification.model import DESCRIBED_STAGES, WHOLE_IMAGE_PX, Model, image_columns
 from smearflow.errors import InputError, SmearflowError
 from smearflow.images.regions import IMAGE
 from smearflow.inputs import discovery
@@ -121,7 +121,7 @@ class Extractor:
         found = []
         for name in method.backbones if method.whole_image else ():
             stamps = [discovery.describe(str(file)) for file in sorted(Path(name).glob("*.*"))]
-            onnx = models.exported(self.directory, source := digest(name, *stamps))
+            onnx = models.exported(self.directory, source := digest(name, DESCRIBED_STAGES, *stamps))
             if onnx is None:
                 from smearflow.classification import backbones
 

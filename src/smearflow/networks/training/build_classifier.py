@@ -22,7 +22,7 @@ from smearflow.networks.training.cell_batches import CellBatches
 from smearflow.networks.training.cell_crops import CellCrops
 from smearflow.networks.training.datasets import DataSet
 
-STEPS, QUICK_STEPS = 12_000, 11_000
+STEPS, QUICK_STEPS = 12_000, 7_000
 PREDICTIONS = "predictions.parquet"
 _FOLD_SHARE = 0.4  # of the steps of the network that ships
 _LEAST_FOLDS = 2
