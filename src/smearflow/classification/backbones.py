@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import timm
 import torch
-from timm.layers import get_spatial_dim
+from timm.layers.format import get_spatial_dim
 from torch import Tensor, nn
 from torch.nn import functional
 

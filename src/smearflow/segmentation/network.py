@@ -29,7 +29,7 @@ def _without_anucleate(cells: Labels, maps: Maps) -> Labels:
     nuclear = np.bincount(cells[maps.logits[NUCLEUS] > 0], minlength=len(areas)) / maps.px_per_um**2
     bare = np.flatnonzero(nuclear[1:] < _LEAST_NUCLEUS_UM2) + 1
     boxes = instances.boxes(cells) if len(bare) else {}
-    for number in bare:
+    for number in bare.tolist():
         around = _grown(boxes[number])
         piece = cells[around] == number
         neighbours = cells[around][ndimage.binary_dilation(piece) & ~piece]

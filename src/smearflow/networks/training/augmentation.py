@@ -71,7 +71,8 @@ class Stains:
         weights = 1 / own.norm(dim=2, keepdim=True)
         gain = torch.diag_embed(target.sum(dim=1) / own.sum(dim=1))
         a, b = own * weights, target * weights
-        return (_inverse(a.mT @ a + _RIDGE * self.identity) @ (a.mT @ b + _RIDGE * gain)).mT
+        mix: Tensor = _inverse(a.mT @ a + _RIDGE * self.identity) @ (a.mT @ b + _RIDGE * gain)
+        return mix.mT
 
     def restain(self, od: Tensor, glass: Tensor, palette: Tensor, strength: Tensor) -> Tensor:
         """RGB from densities. `palette` is the index of each picture's own."""
