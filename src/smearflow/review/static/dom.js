@@ -13,6 +13,11 @@ export function el(tag, attributes = {}, ...children) {
   return fill(element, ...children);
 }
 
+/** A sentence's text, with each command that stands between backticks set as code. */
+export function withCommands(sentence) {
+  return (sentence ?? "").split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
+}
+
 /** Replace an element's children, leaving out the empty ones. */
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(2).filter((child) => child));

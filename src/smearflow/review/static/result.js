@@ -1,6 +1,6 @@
 // A sample's verdict and differential, as the side panel, the signing dialog and a kept signature show them.
 
-import { el } from "./dom.js";
+import { el, withCommands } from "./dom.js";
 import { capital, count, decimal, fileName, interval, SCREENS } from "./words.js";
 
 function row({ title, n, pct, low, high, part, total }) {
@@ -22,7 +22,7 @@ export function resultView(summary, note) {
       { class: `verdict ${summary.screen}` },
       el("strong", {}, SCREENS[summary.screen], summary.urgent && ": urgent"),
       el("button", { class: "link" }, "All reasons"),
-      el("p", {}, summary.reasons),
+      el("p", {}, withCommands(summary.reasons)),
     ),
     summary.warnings && el("p", { class: "warning" }, el("strong", {}, "Warning. "), summary.warnings),
     note,

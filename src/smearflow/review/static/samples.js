@@ -1,7 +1,7 @@
 // The list of samples. Its search, filters and order live in the address, so Back and reloading keep them.
 
 import { get, poll, prepareNext } from "./api.js";
-import { byId, el, show } from "./dom.js";
+import { byId, el, show, withCommands } from "./dom.js";
 import { refusedFiles } from "./result.js";
 import * as unsent from "./unsent.js";
 import { count, decimal, folded, interval, SCREENS, STATES, time } from "./words.js";
@@ -49,7 +49,7 @@ function row(sample) {
       "td",
       { class: "why soft" },
       sample.warnings && el("p", { class: "warning" }, sample.warnings),
-      el("p", { class: "reasons", title: sample.reasons }, sample.reasons),
+      el("p", { class: "reasons", title: sample.reasons }, withCommands(sample.reasons)),
     ),
   );
 }
