@@ -217,7 +217,7 @@ def measure(
     size_um, source = picture.scale(pixel_size_um)
     size_um = size_um or 1 / maps.estimate(shipped.load(shipped.SEGMENTATION), picture.rgb).image_px_per_um
     numbers, values = masks.measure_cells(picture.rgb, masks.numbered(cells, 1 / size_um), nuclei, chosen, 1 / size_um)
-    table = pd.DataFrame(values, columns=chosen.index, copy=False)
-    table.insert(0, "cell", numbers)
+    table = pd.DataFrame(np.column_stack([numbers, values]), columns=chosen.index_with_cell, copy=False)
+    table.isetitem(0, numbers)  # as integers
     table.attrs = {"pixel_size_um": size_um, "pixel_size_source": source}
     return table

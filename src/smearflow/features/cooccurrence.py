@@ -211,14 +211,19 @@ def statistics(counts: Array) -> Array:
     return result
 
 
-def _max_correlation(pairs: Array) -> float:
-    pairs = pairs + pairs.T
-    margin = pairs.sum(axis=0)
+@compiled()
+def _max_correlation(by_direction: Array) -> float:
+    """The second largest eigenvalue, by size, of the normalised pairs of all directions."""
+    pairs = by_direction[0] + by_direction[1] + by_direction[2] + by_direction[3]
+    margin = pairs.sum(axis=0) + pairs.sum(axis=1)
     used = np.flatnonzero(margin)
     if len(used) < 2:
         return 1.0 if len(used) else np.nan
-    root = np.sqrt(margin[used])
-    return float(np.sort(np.abs(np.linalg.eigvalsh(pairs[np.ix_(used, used)] / root / root[:, None])))[-2])
+    normalised, root = np.empty((len(used), len(used))), np.sqrt(margin)
+    for row, i in enumerate(used):
+        for column, j in enumerate(used):
+            normalised[row, column] = (pairs[i, j] + pairs[j, i]) / (root[i] * root[j])
+    return float(np.sort(np.abs(np.linalg.eigvalsh(normalised)))[-2])
 
 
 def columns(choice: Choice) -> list[Column]:
@@ -268,5 +273,5 @@ def measure(cell: Cell, choice: Choice) -> Array:
         counts = count_pairs(texture.channel(name) >> 2, texture.regions)
         values.append(statistics(counts))
         if choice.wants("max_correlation"):
-            values[-1][:, -1] = [_max_correlation(pairs) for pairs in counts.sum(axis=1)]
+            values[-1][:, -1] = [_max_correlation(region) for region in counts]
     return cell.per_region(values)

@@ -8,7 +8,7 @@ import numpy as np
 from smearflow.arrays import Array
 from smearflow.features.catalogue import CASCADE, Choice, Column, Statistic, grid
 from smearflow.features.cell import CYTOPLASM, MARGIN_PX, NUCLEUS, Cell
-from smearflow.features.compiling import compiled
+from smearflow.features.compiling import byte_sum, compiled
 
 _SOURCE = f"{CASCADE}; Wu and Chen 1992"
 STATISTICS = (
@@ -29,30 +29,32 @@ _LOG_SHIFT = np.log(np.arange(1, _REACH + 1)) - np.log(np.arange(1, _REACH + 1))
 def _sums(planes: Array, regions: Array) -> Array:
     """(3, channels, regions, shifts): the pairs, their absolute differences, and for neighbours their squares."""
     width, parts, result = regions.shape[1], regions.ravel(), np.zeros((3, len(planes), 3, len(_SHIFTS)))
-    for shift in range(len(_SHIFTS)):
-        step = _SHIFTS[shift, 0] * width + _SHIFTS[shift, 1]
-        other_parts = parts[step:]
-        both = np.empty((3, len(other_parts)), np.uint8)  # 255 where a pair lies in the region
-        nucleus, cytoplasm, cell = both[0], both[1], both[2]
-        for i in range(len(other_parts)):
-            nucleus[i] = 255 * (parts[i] & other_parts[i] == NUCLEUS)
-            cytoplasm[i] = 255 * (parts[i] & other_parts[i] == CYTOPLASM)
-            cell[i] = 255 * (min(parts[i], other_parts[i]) > 0)
-        for region in range(3):
-            inside, pairs = both[region], np.uint32(0)
-            for i in range(len(inside)):
-                pairs = np.uint32(pairs + inside[i])
+    for region, wanted in enumerate((NUCLEUS, CYTOPLASM, NUCLEUS | CYTOPLASM)):
+        mask = np.empty_like(parts)  # 255 in the region
+        for i in range(len(parts)):
+            mask[i] = 255 if np.uint8(parts[i] & wanted) else 0
+        first, last = 0, len(mask)
+        while first < last and not mask[first]:
+            first += 1
+        while first < last and not mask[last - 1]:
+            last -= 1
+        inside, gaps = np.empty_like(mask), np.empty_like(mask)
+        for shift in range(len(_SHIFTS)):
+            step = _SHIFTS[shift, 0] * width + _SHIFTS[shift, 1]
+            here, there = mask[first:last], mask[first + step : last]
+            count = len(there)
+            for i in range(count):
+                inside[i] = here[i] & there[i]
+            result[0, :, region, shift] = byte_sum(inside[:count]) // 255
             for channel in range(len(planes)):
-                values = planes[channel].ravel()
-                others, gaps, squares = values[step:], np.int32(0), np.int64(0)
-                for i in range(len(inside)):
-                    gap = np.int32(np.int32(values[i] & inside[i]) - np.int32(others[i] & inside[i]))
-                    gaps = np.int32(gaps + abs(gap))
+                values = planes[channel].ravel()[first:]
+                others, squares = values[step:], np.int64(0)
+                for i in range(count):
+                    gaps[i] = (max(values[i], others[i]) - min(values[i], others[i])) & inside[i]
                 if step in (1, width):
-                    for i in range(len(inside)):
-                        squares += (np.int64(values[i] & inside[i]) - np.int64(others[i] & inside[i])) ** 2
-                result[0, channel, region, shift] = pairs // 255
-                result[1, channel, region, shift], result[2, channel, region, shift] = gaps, squares
+                    for i in range(count):
+                        squares += np.uint16(gaps[i] * gaps[i])
+                result[1, channel, region, shift], result[2, channel, region, shift] = byte_sum(gaps[:count]), squares
     return result
 
 

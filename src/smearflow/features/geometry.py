@@ -136,12 +136,12 @@ def squared_depth(mask: Array, reach: int) -> Array:
     last = np.full(width, reach, np.int32)
     for y in range(height):
         for x in range(width):
-            last[x] = upright[y, x] = min(last[x] + 1, reach) * mask[y, x]
+            last[x] = upright[y, x] = min(np.int32(last[x] + 1), np.int32(reach)) if mask[y, x] else np.int32(0)
     result, squares = np.empty((height, width), np.int32), np.empty(width, np.int32)
     for y in range(height - 1, -1, -1):
-        row, deepest = result[y], 0
+        row, deepest = result[y], np.int32(0)
         for x in range(width):
-            last[x] = min(last[x] + 1, upright[y, x])
+            last[x] = min(np.int32(last[x] + 1), upright[y, x])
             row[x] = squares[x] = last[x] * last[x]
             deepest = max(deepest, last[x])
         for step in range(1, min(deepest, width)):

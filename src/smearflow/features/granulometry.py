@@ -5,13 +5,14 @@ granulometric curve (`gran`) is the change of the region's mean level from one o
 grains) to the next. The pseudo-granulometric curve (`pseudogran`) uses erosions and dilations in their place.
 """
 
+import cv2
 import numpy as np
 
 from smearflow.arrays import Array
 from smearflow.features import intensity
 from smearflow.features.catalogue import SELECTED_SVM, Choice, Column, Statistic, grid
 from smearflow.features.cell import Cell
-from smearflow.features.compiling import compiled
+from smearflow.features.compiling import byte_sum, compiled
 
 STEPS = 8
 _MOMENTS = [0, 1, 3, 4]
@@ -41,11 +42,12 @@ def _erode(source: Array, outside: Array, width: int, square: bool) -> Array:
     w, here, e = source[width:], source[width + 1 :], source[width + 2 :]
     sw, s, se = source[2 * width :], source[2 * width + 1 :], source[2 * width + 2 :]
     out, wall = result[width + 1 :], outside[width + 1 :]
-    for i in range(count):
-        out[i] = min(here[i], n[i], s[i], w[i], e[i]) | wall[i]
     if square:
         for i in range(count):
-            out[i] = min(out[i], nw[i], ne[i], sw[i], se[i]) | wall[i]
+            out[i] = min(here[i], n[i], s[i], w[i], e[i], nw[i], ne[i], sw[i], se[i]) | wall[i]
+    else:
+        for i in range(count):
+            out[i] = min(here[i], n[i], s[i], w[i], e[i]) | wall[i]
     return result
 
 
@@ -58,14 +60,6 @@ def _inverted(source: Array, outside: Array) -> Array:
 
 
 @compiled()
-def _total(source: Array) -> int:
-    total = np.uint32(0)
-    for i in range(len(source)):
-        total = np.uint32(total + source[i])
-    return int(total)
-
-
-@compiled()
 def _losses(plane: Array, outside: Array) -> Array:
     """(curve, dark or bright, STEPS), summed over the region."""
     width, wall, result = plane.shape[1], outside.ravel(), np.empty((2, 2, STEPS))
@@ -73,24 +67,27 @@ def _losses(plane: Array, outside: Array) -> Array:
         eroded = _inverted(plane.ravel(), wall)
         if shade:
             eroded = _inverted(eroded, wall)
-        last_eroded, last_opened = _total(eroded), _total(_inverted(eroded, wall))
+        last_eroded, last_opened = byte_sum(eroded), byte_sum(_inverted(eroded, wall))
         for step in range(STEPS):
             eroded = _erode(eroded, wall, width, step % 2 == 1)
             opened = _inverted(eroded, wall)
             for back in range(step, -1, -1):
                 opened = _erode(opened, wall, width, back % 2 == 1)
-            now_eroded, now_opened = _total(eroded), _total(opened)
+            now_eroded, now_opened = byte_sum(eroded), byte_sum(opened)
             result[0, shade, step], result[1, shade, step] = now_opened - last_opened, last_eroded - now_eroded
             last_eroded, last_opened = now_eroded, now_opened
     return result
 
 
 def _curves(plane: Array, mask: Array) -> Array:
-    rows = []
-    for dark, bright in _losses(plane, mask - np.uint8(1)) / max(np.count_nonzero(mask), 1):
+    left, top, width, height = cv2.boundingRect(mask)
+    if not width:
+        return np.full(len(STATISTICS), np.nan)
+    box, rows = np.s_[top - 1 : top + height + 1, left - 1 : left + width + 1], []
+    for dark, bright in _losses(plane[box].copy(), mask[box] - np.uint8(1)) / np.count_nonzero(mask):
         moments = intensity.describe(np.concatenate([dark[::-1], [0], bright]), 0.1, -0.1 * STEPS)[_MOMENTS]
-        rows += [dark, bright, np.nan_to_num(moments)]
-    return np.concatenate(rows) if mask.any() else np.full(len(STATISTICS), np.nan)
+        rows += [dark, bright, np.where(np.isnan(moments), 0, moments)]
+    return np.concatenate(rows)
 
 
 def columns(choice: Choice) -> list[Column]:

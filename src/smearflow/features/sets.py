@@ -65,6 +65,11 @@ class FeatureSet:
         """The columns' names."""
         return pd.Index([column.name for column in self.columns])
 
+    @cached_property
+    def index_with_cell(self) -> pd.Index:
+        """`cell`, and then the columns' names."""
+        return self.index.insert(0, "cell")
+
     @property
     def extensions(self) -> list[extensions.Extension]:
         """The users' families among the parts."""
