@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import timm
@@ -16,6 +17,7 @@ from PIL import Image
 
 import smearflow
 from smearflow.export.formats import FORMATS, export
+from smearflow.images import read
 from smearflow.networks import shipped
 from smearflow.networks.export import to_onnx
 from smearflow.segmentation import segmenters
@@ -47,6 +49,27 @@ def seconds(work):
     return time.perf_counter() - start
 
 
+def share_outside_networks(paths):
+    """Of the time of `analyze_image`, the share that is spent neither in a network nor in decoding."""
+    inside = []
+
+    def clocked(function):
+        def wrapper(*arguments, **options):
+            start = time.perf_counter()
+            result = function(*arguments, **options)
+            inside.append(time.perf_counter() - start)
+            return result
+
+        return wrapper
+
+    with (
+        patch.object(shipped.Network, "__call__", clocked(shipped.Network.__call__)),
+        patch.object(read, "decode", clocked(read.decode)),
+    ):
+        whole = sum(seconds(lambda path=path: smearflow.analyze_image(path)) for path in paths)
+    return 1 - sum(inside) / whole
+
+
 def in_python(data, cells, scratch, y):
     mosaics = list(fields(data, scratch)) * 2
     common.header("Python, one core", "ms", "ratio", "at most")
@@ -56,6 +79,7 @@ def in_python(data, cells, scratch, y):
         f"Y / {y / ms:.1f}",
         "Y / 9",
     )
+    common.row("of that, outside networks and decoding", "", f"{share_outside_networks(cells[:300]):.0%}", "25%")
     white = common.median_ms(smearflow.analyze_image, mosaics)
     whole = common.median_ms(
         lambda path: [(result := smearflow.analyze_image(path)).red_cells, result.platelets], mosaics
