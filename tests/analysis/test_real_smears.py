@@ -55,6 +55,17 @@ def test_ordinary_cells_have_no_null_feature(data):
         assert table[result.cells.counted].notna().all(axis=None), path
 
 
+def schistocytes_pct(paths):
+    free = pd.concat(smearflow.analyze_image(path).red_cells.query("free") for path in paths)
+    return 100 * (free.counted_as == "schistocyte").mean()
+
+
+def test_shadows_on_the_glass_are_no_schistocytes_and_real_fragments_are(data):
+    assert schistocytes_pct(sorted((data / "erbil" / "val").glob("*.jpg"))) < 2
+    points = pd.read_csv(data / "chula" / "points.csv").query("split == 'val' and label == 'schistocyte'")
+    assert schistocytes_pct(data / "chula" / path for path in points.path.value_counts().index[:3]) > 2
+
+
 def test_leukaemia_with_almost_only_lymphocytes_is_not_passed(analyze, data, tmp_path):
     outcome = analyze([data / "hopkins" / "val" / name for name in ("Patient_22", "Patient_31")], tmp_path)
     assert len(outcome.samples) == 2

@@ -108,9 +108,27 @@ def _cast(maps: Maps, centres: Array) -> Array:
     return np.asarray((first_out[..., 0] - 1 + inner / (inner - outer)) * _STEP_UM)
 
 
-def _density_at(density: Array, centres: Array, radii_px: Array, share: float) -> Array:
-    """The mean on a ring at a share of each outline's radius."""
-    return np.asarray(sample(density, centres[:, None] + (DIRECTIONS * radii_px)[:, ::4] * share, 0).mean(axis=1))
+def on_ring(plane: Array, centres: Array, radii_px: Array, share: float) -> Array:
+    """For each outline, a plane's mean on a ring at a share of its radius.
+
+    Parameters
+    ----------
+    plane : (height, width) float32 array
+    centres : (cells,) complex array
+        In the plane's pixels.
+    radii_px : (cells, RAYS) array
+    share : float
+
+    Returns
+    -------
+    (cells,) array
+
+    Examples
+    --------
+    >>> on_ring(np.ones((9, 9), np.float32), np.array([4 + 4j]), np.full((1, RAYS), 3.0), 0.5).tolist()
+    [1.0]
+    """
+    return np.asarray(sample(plane, centres[:, None] + (DIRECTIONS * radii_px)[:, ::4] * share, 0).mean(axis=1))
 
 
 def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -> tuple[Array, Array]:
@@ -121,7 +139,7 @@ def _halves(density: Array, centres: Array, radii_um: Array, px_per_um: float) -
     usual = np.clip(np.quantile(areas, 0.4), *(np.array([0.85, 1.2]) * RED_CELL_UM / 2) ** 2)
     oblong = np.abs(stretch) > _LEAST_STRETCH * areas
     two = areas > usual * np.where(oblong, _OBLONG_PAIR, _ROUND_PAIR)
-    inner, outer = (_density_at(density, centres, radii_um * px_per_um, share) for share in (0.2, 0.65))
+    inner, outer = (on_ring(density, centres, radii_um * px_per_um, share) for share in (0.2, 0.65))
     two &= inner > _NO_PALLOR * outer  # one large oval cell is pale in its middle, where two cells are darkest
     harmonics = np.abs(np.fft.rfft(np.maximum(radii_um, 1) ** -2.0))  # an ellipse has none above the second
     waisted = np.linalg.norm(harmonics[:, 3:], axis=1) > _LEAST_WAIST * harmonics[:, 0]
@@ -159,7 +177,7 @@ def outline(maps: Maps) -> RedCellOutlines:
     just_past = centres[:, None] + DIRECTIONS * (radii_um + 0.25) * maps.px_per_um
     hidden = (limit_um < radii_um) | (sample(maps.logits[WHITE], just_past, 99) > 0)
     radii_um = np.minimum(radii_um, limit_um)
-    stain = _density_at(density, centres, radii_um * maps.px_per_um, 0.65)
+    stain = on_ring(density, centres, radii_um * maps.px_per_um, 0.65)
     usual = np.quantile(stain, 0.5, weights=(radii_um**2).mean(axis=1), method="inverted_cdf")
     small = (radii_um**2).mean(axis=1) < (_FRAGMENT_UM / 2) ** 2
     # Marks on the glass are paler than a fragment of a cell, and the middle of a curled scrap can lie outside it.

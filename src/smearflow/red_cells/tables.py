@@ -3,17 +3,27 @@
 import numpy as np
 
 from smearflow.arrays import Array, Columns
+from smearflow.networks.shipped import RED
 from smearflow.red_cells import SHAPES, descriptors, rays, shapes
 from smearflow.red_cells.platelets import find as find_platelets
 from smearflow.segmentation.maps import Maps
 
 _NAMES = np.array(SHAPES)
 _SURE_OF_SHAPE = 0.8
+_SURE_OF_CELL = 3.0  # a logit of the red cell map. Shadows on uneven glass stay below it, and have any shape.
+_LARGEST_FRAGMENT = 0.9  # of the usual cell's diameter
 
 
 def _in_image(points: Array, maps: Maps) -> Columns:
     x, y = (((axis + 0.5) / maps.zoom - 0.5).astype(np.float32) for axis in (points.real, points.imag))
     return {"x": x, "y": y}
+
+
+def _fragments_only(shape: Array, diameter_um: Array) -> Array:
+    """A schistocyte is part of a cell. One of full size was only dented in spreading, and counts as normal."""
+    usual_um = np.quantile(diameter_um, 0.5, weights=diameter_um**2, method="inverted_cdf")
+    is_whole = diameter_um > _LARGEST_FRAGMENT * usual_um
+    return np.where((shape == SHAPES.index("schistocyte")) & is_whole, SHAPES.index("normal"), shape)
 
 
 def red_cells(maps: Maps) -> Columns:
@@ -45,6 +55,7 @@ def red_cells(maps: Maps) -> Columns:
     """
     outlines = rays.outline(maps)
     measures, label, sure, confidence = np.empty((3, 0), np.float32), *np.empty((2, 0), int), np.empty(0, np.float32)
+    free = outlines.free
     if len(outlines.centres):
         measured = descriptors.measure(maps, outlines)
         measures = np.stack([measured.diameter_um, measured.elongation, measured.central_pallor])
@@ -52,6 +63,9 @@ def red_cells(maps: Maps) -> Columns:
         in_blood = probabilities * shapes.to_blood()
         label, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         sure = in_blood.argmax(axis=1) * (in_blood.max(axis=1) > _SURE_OF_SHAPE * in_blood.sum(axis=1))
+        sure = _fragments_only(sure, measured.diameter_um)
+        radii_px = outlines.radii_um * maps.px_per_um
+        free &= rays.on_ring(maps.logits[RED], outlines.centres, radii_px, share=0.65) > _SURE_OF_CELL
     return _in_image(outlines.centres, maps) | {
         "label": _NAMES[label],
         "diameter": measures[0] * np.float32(maps.image_px_per_um),
@@ -59,7 +73,7 @@ def red_cells(maps: Maps) -> Columns:
         "elongation": measures[1],
         "central_pallor": measures[2],
         "confidence": confidence,
-        "free": outlines.free,
+        "free": free,
         "counted_as": _NAMES[sure],
         "radii_um": outlines.radii_um.astype(np.float16),
     }

@@ -11,7 +11,7 @@ from smearflow.segmentation.maps import Maps
 
 Segmenter = Callable[[Rgb, Maps], tuple[Labels, Labels]]
 NAMES = ("network", "contour", "threshold", "spatial-fuzzy", "salp-fuzzy")
-_VERSION = 5  # raise it when a change moves outlines, and stores will segment again
+_VERSION = 6  # raise it when a change moves outlines, and stores will segment again
 
 
 def extension(name: str) -> extensions.Extension | None:
