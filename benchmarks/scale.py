@@ -30,11 +30,12 @@ ACTIONS = {
     "one correction, with its tables and report": "store.correct({store.cells('first').cell_id[0]: 'monocyte'})",
 }
 MEASURED = """
-import resource, sys, time, smearflow, smearflow.report.publishing
+import re, sys, time, smearflow, smearflow.report.publishing
 {imports}
 store, wall, processor = smearflow.open_store(sys.argv[1]), time.perf_counter(), time.process_time()
 {action}
-print(time.perf_counter() - wall, time.process_time() - processor, resource.getrusage(0).ru_maxrss / 1e3)
+peak_kb = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]  # ru_maxrss would count the parent's
+print(time.perf_counter() - wall, time.process_time() - processor, int(peak_kb) / 1e3)
 """
 
 
@@ -88,8 +89,10 @@ def fill_with_copies(location, n_cells):
         directory.put_table(part, pa.concat_tables([cells, copies]) if part == withdrawal.part_of(own_id) else copies)
     copies = with_columns(repeated(sample, len(ids)), sample=ids, sample_id=ids, revision=revisions[ids].to_numpy())
     directory.put_table(withdrawal.SAMPLES, pa.concat_tables([sample, copies]))
+    own = page.rows[own_id]
     for key, revision in revisions[ids].items():
-        page.rows[key] = page.rows[own_id]._replace(sample_id=key, revision=str(revision))
+        line = own.line.replace(own_id.encode(), key.encode()).replace(own.revision.encode(), str(revision).encode())
+        page.rows[key] = reports.Row.parse(line)
         reports.put_page(directory, reports.sample_page(key), "")
     page.write(directory)
     garbage_collection.collect(directory)
