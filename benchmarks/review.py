@@ -21,7 +21,8 @@ import smearflow
 from smearflow.review.app import serving
 
 CELLS, MANY_CELLS = 2000, 1_000_000
-KEYS, REPEATS = "mlnebmlneb", 3
+KEYS, REPEATS = "mlneb", 3
+WINDOW, READING_MS = {"width": 1366, "height": 650}, 3000  # while the list is read, the next sample is prepared
 
 # Usable: the first cell is selected, keys work, and its picture is on the screen.
 USABLE = """async () => {
@@ -48,18 +49,23 @@ def build(data, folder):
         fill_with_copies(shutil.copytree(folder / "one", folder / "many"), MANY_CELLS)
 
 
+def usable_ms(page, address, sample_id):
+    page.add_init_script("localStorage.setItem('reviewer', 'benchmark')")
+    page.goto(address.partition("?")[0] + f"sample/{sample_id}", wait_until="commit")
+    return page.evaluate(USABLE)
+
+
 def measure(browser, location, sample_id):
-    """Medians in ms. Each opening meets a new server, which has read nothing of the sample."""
-    opening, presses = [], []
+    """Medians in ms. Each turn meets a new server, which has read nothing of the sample."""
+    cold, prepared, presses = [], [], []
     for _ in range(REPEATS):
-        with serving(smearflow.open_store(location), 0) as address, browser.new_context() as context:
-            page = context.new_page()
-            page.set_viewport_size({"width": 1366, "height": 650})
-            page.goto(address)
-            page.wait_for_selector("#rows a")
-            page.evaluate("localStorage.setItem('reviewer', 'benchmark')")
-            page.goto(address.partition("?")[0] + f"sample/{sample_id}", wait_until="commit")
-            opening.append(page.evaluate(USABLE))
+        with serving(smearflow.open_store(location), 0) as address, browser.new_context(viewport=WINDOW) as context:
+            context.request.get(address)  # for the cookie
+            cold.append(usable_ms(context.new_page(), address, sample_id))
+        with serving(smearflow.open_store(location), 0) as address, browser.new_context(viewport=WINDOW) as context:
+            (page := context.new_page()).goto(address)
+            page.wait_for_timeout(READING_MS)
+            prepared.append(usable_ms(page, address, sample_id))
             page.wait_for_timeout(2000)
             page.keyboard.press("End")
             for key in KEYS:
@@ -69,14 +75,16 @@ def measure(browser, location, sample_id):
                 page.wait_for_timeout(700)
                 presses.append(page.evaluate(PRESS, key))
     shown, saved = zip(*presses, strict=True)
-    return statistics.median(opening), statistics.median(shown), statistics.median(saved), max(saved)
+    return *map(statistics.median, (prepared, cold, shown, saved)), max(saved)
 
 
 def main(data, folder):
     build(data, folder)
     print(f"Y is {(y := yardstick_ms()):.1f} ms.")
     sample_id = smearflow.open_store(folder / "one").samples().sample_id[0]
-    common.header("store", "gallery usable", "key shown", "key saved", "slowest save")
+    common.header(
+        "store", "gallery usable, from the list", "as the first page", "key shown", "key saved", "slowest save"
+    )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name, store in (("one", "this sample alone"), ("many", "a million cells")):
