@@ -121,8 +121,8 @@ def _basophil(patch: Patch) -> None:
 
 
 def _lymphocyte(patch: Patch) -> None:
-    body = _cytoplasm(patch, 4.7, (0.38, 0.4, 0.06), 0.035, 0.7)
-    _nucleus(patch, patch.blob(3.9, patch.rng.uniform(0.4, 0.8), 0.96, 0.035), body, (1.1, 1.75, 0.39), 0.3, 0.2)
+    body = _cytoplasm(patch, 4.3, (0.38, 0.4, 0.06), 0.035, 0.7)
+    _nucleus(patch, patch.blob(3.5, patch.rng.uniform(0.4, 0.7), 0.96, 0.035), body, (1.1, 1.75, 0.39), 0.3, 0.2)
 
 
 def _monocyte(patch: Patch) -> None:
