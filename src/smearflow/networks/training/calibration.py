@@ -18,7 +18,8 @@ from smearflow.networks.training.datasets import CUT_OUT
 
 _CENTRES = 96
 _UNFAMILIAR_SHARE = 0.015
-_BLAST_SENSITIVITY, _BLAST_THRESHOLD_RANGE = 0.94, (0.1, 0.5)  # of the blasts that are found
+_BLAST_SENSITIVITY = 0.94  # of the blasts that the segmentation network finds
+_BLAST_THRESHOLD_RANGE = (0.1, 0.5)
 # In percent, the mix of cells that the probabilities are made to fit. It lies between blood's and an even one, since
 # under blood's own an unfamiliar stain turns eosinophils and monocytes into neutrophils.
 _MIX = {"neutrophil": 22, "lymphocyte": 20, "reactive_lymphocyte": 3, "monocyte": 10, "eosinophil": 10, "basophil": 4}
